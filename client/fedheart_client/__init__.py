@@ -1,0 +1,1 @@
+"""The hospital's machine: its node, policy, gate and audit log."""

@@ -1,0 +1,1 @@
+"""The coordinator's machine: enrolment, rounds, aggregation and run folders."""

@@ -1,0 +1,3 @@
+from fedheart.cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""Validated records, and the TOML files in which users write them."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from fedheart.errors import FedheartError
+
+MAX_FILE_BYTES = 1 << 20
+
+
+class Record(BaseModel):
+    """An immutable record that refuses unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Settings(Record):
+    """A record that users write: an unknown key is answered with the nearest valid one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(unknown("key", str(key), cls.model_fields))
+        return values
+
+
+R = TypeVar("R", bound=Record)
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    """Say that `name` is not a known `kind`, and name the nearest one that is."""
+    choices = sorted(valid)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0)
+    if not nearest:
+        return f"unknown {kind} {name!r}: there is none to choose from"
+    return f"unknown {kind} {name!r}: did you mean {nearest[0]!r}? Valid: {', '.join(choices)}"
+
+
+def validate(record: type[R], values: Mapping[str, Any], source: str) -> R:
+    """Build `record` from `values`, or say what is wrong with each setting in `source`."""
+    try:
+        return record.model_validate(values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            where = ".".join(map(str, fault["loc"]))
+            what = fault["msg"].removeprefix("Value error, ")
+            if fault["type"] not in ("missing", "value_error"):
+                what += f", not {fault['input']!r:.80}"
+            faults.append(f"{where}: {what}" if where else what)
+        raise FedheartError(f"{source}: {'; '.join(faults)}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file of at most `MAX_FILE_BYTES`."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise FedheartError(f"{path} is over 1 MiB, the limit for a settings file.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise FedheartError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise FedheartError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FedheartError(f"{path} is not valid TOML: {error}.") from None
+
+
+def load_toml(record: type[R], path: Path) -> R:
+    """Read and validate a settings file."""
+    return validate(record, read_toml(path), str(path))

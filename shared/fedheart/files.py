@@ -1,0 +1,40 @@
+"""Writing files so that a crash leaves the old content or the new, never a mixture."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """Yield an empty file to write, which takes the place of `path` if the block ends well.
+
+    The draft ends as `path` does, for libraries that choose a format by suffix. A `private`
+    file is readable by its owner alone, from its first byte.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name}")
+    draft.touch(mode=0o600 if private else 0o666, exist_ok=False)
+    try:
+        yield draft
+        _sync(draft)
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
+    """Replace `path` with `content`; text is written as UTF-8."""
+    with replacing(path, private=private) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
