@@ -1,0 +1,44 @@
+"""Which frames of a scan are labelled."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from fedheart.cases.case import Entry
+from fedheart.errors import FedheartError
+from fedheart.scans.formats import format_of, suffix_of
+from fedheart.scans.labels import read_labels
+from fedheart.scans.scan import reading
+
+
+def names_segments(path: Path) -> bool:
+    return format_of(path) == "dicom" or suffix_of(path.name) == ".seg.nrrd"
+
+
+def labelled_frames(entry: Entry) -> dict[int | None, tuple[Path, ...]]:
+    """The label files of each labelled frame, from 0; `None` if no frame is singled out."""
+    stated = int(entry.columns["frame"]) - 1 if "frame" in entry.columns else None
+    if not entry.label_files:
+        return {stated: ()}
+    frames = defaultdict[int | None, tuple[Path, ...]](tuple)
+    for path in entry.label_files:
+        with reading(path):
+            for frame in _frames_in(path, entry, stated):
+                frames[frame] += (path,)
+    if not frames:
+        raise FedheartError(
+            f"{entry.label_files[0]} is empty in every frame that it is listed for."
+        )
+    return frames
+
+
+def _frames_in(path: Path, entry: Entry, stated: int | None) -> list[int] | list[int | None]:
+    # SEG
+    if stated is not None or format_of(path) == "picture":
+        return [stated]
+    if format_of(path) == "nifti":
+        from fedheart.scans.nifti import read_header
+
+        if read_header(path).get_data_shape()[3:4] in ((), (1,)):
+            return [None]
+    labels = read_labels(path)
+    return labels.labelled_frames() if labels.frames > 1 else [None]

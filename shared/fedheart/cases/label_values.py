@@ -1,0 +1,103 @@
+"""What label values mean. It is given, implied by a layout or named in the file, never guessed."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedheart.errors import FedheartError
+from fedheart.scans.anatomy import anatomy_of, identity
+from fedheart.scans.labels import MAX_LABEL_VALUE, LabelMap
+from fedheart.scans.scan import reading
+
+HOW_TO_NAME = (
+    "Say what each value means, with --labels (such as rv=1,myo=2,lv=3) or with `labels` in "
+    "site.toml."
+)
+
+
+def parse_label_values(text: str) -> dict[str, int]:
+    """Parse `rv=1,myo=2,lv=3`."""
+    values: dict[str, int] = {}
+    for pair in filter(str.strip, re.split("[,;]", text)):
+        if not (found := re.fullmatch(r"\s*([^\W\d][\w -]*?)\s*[=:]\s*([0-9]{1,9})\s*", pair)):
+            raise FedheartError(f"Labels: {pair!r:.60} is not NAME=VALUE. Write rv=1,myo=2,lv=3.")
+        if (name := found[1].lower()) in values:
+            raise FedheartError(f"Labels: {name} is given twice. Give each structure one value.")
+        values[name] = int(found[2])
+    if not (values := checked_label_values(values)):
+        raise FedheartError(f"Labels: no structure is named. {HOW_TO_NAME}")
+    return values
+
+
+def checked_label_values(values: Mapping[str, int]) -> dict[str, int]:
+    """`values` without the background, if they are distinct and in range."""
+    named = {name: v for name, v in values.items() if (name.lower(), v) != ("background", 0)}
+    owners: dict[int | str, str] = {}
+    for name, value in named.items():
+        if not 1 <= value <= MAX_LABEL_VALUE:
+            raise FedheartError(
+                f"Labels: {name} is {value}. Values run from 1 to {MAX_LABEL_VALUE}, and 0 is "
+                "the background."
+            )
+        for key in (value, identity(name)):
+            if owners.setdefault(key, name) != name:
+                raise FedheartError(
+                    f"Labels: {owners[key]} and {name} are both {key}. Give each structure one "
+                    "value of its own."
+                )
+    return named
+
+
+def described(folder: Path) -> dict[str, int]:
+    """The label values in a folder's `dataset.json`, which has nnU-Net's form."""
+    path = folder / "dataset.json"
+    if not path.exists():
+        return {}
+    values = {}
+    with reading(path):
+        stated = json.loads(path.read_bytes())
+        if len(stated.get("channel_names", stated.get("modality", ()))) > 1:
+            raise FedheartError("it lists several channels, and fedheart reads one. Keep _0000.")
+        for key, value in stated.get("labels", {}).items():
+            # Version 1 maps values to names, and version 2 names to values.
+            name, value = (value, key) if key.isdigit() else (key, value)
+            if isinstance(value, list) or name == "ignore":
+                raise FedheartError(f"{name!r} is not one structure with one value. {HOW_TO_NAME}")
+            values[name.lower()] = int(value)
+    return values
+
+
+def names_in(
+    labels: LabelMap, label_values: Mapping[str, int], wanted: Sequence[str] = ()
+) -> dict[int, str]:
+    """The name of each value of a label file.
+
+    The file's own names hold if any of them means something: if it is known anatomy, `wanted`
+    or in `label_values`. Names such as `Segment_1` yield to `label_values`.
+    """
+    meaningful = {identity(name) for name in (*wanted, *label_values)}
+    speaks = any(anatomy_of(name) or identity(name) in meaningful for name in labels.names.values())
+    if speaks or not label_values:
+        names = dict(labels.names)
+    else:
+        names = {value: name for name, value in label_values.items()}
+    if unnamed := [value for value in labels.values() if value not in names]:
+        listed = ", ".join(map(str, unnamed[:8]))
+        raise FedheartError(f"it holds label values with no name: {listed}. {HOW_TO_NAME}")
+    return names
+
+
+def structure_values(
+    labels: LabelMap, label_values: Mapping[str, int], structures: Sequence[str]
+) -> dict[int, int]:
+    """From the file's values to i + 1 for `structures[i]`, for those that it annotates."""
+    names = names_in(labels, label_values, structures)
+    places = {identity(name): number for number, name in enumerate(structures, 1)}
+    found = {v: places[identity(name)] for v, name in names.items() if identity(name) in places}
+    if not found:
+        raise FedheartError(
+            f"its labels ({', '.join(names.values()) or 'none'}) include none of "
+            f"{', '.join(structures)}. {HOW_TO_NAME}"
+        )
+    return found

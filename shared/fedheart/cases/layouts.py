@@ -1,0 +1,127 @@
+"""Pairing scans with labels: by name, by a DICOM SEG's references, or as a table lists them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from fedheart.cases.case import Entry, LeftOut, Listing
+from fedheart.cases.columns import columns_in_name
+from fedheart.cases.table import Row
+from fedheart.errors import FedheartError
+from fedheart.scans.find import Survey, find_scan
+from fedheart.scans.formats import LABEL_ENDING, LABEL_FOLDERS, format_of, stem_of
+from fedheart.scans.scan import ScanRef, safe_name
+
+_IMAGE_FOLDERS = ("images", "imagestr", "imagests")
+
+
+def nnunet(folder: Path, found: Survey) -> Listing | None:
+    """`imagesTr/NAME_0000` beside `labelsTr/NAME`."""
+    if not (folder / "imagesTr").is_dir():
+        return None
+    listing = paired(folder, found, channel="_0000")
+    listing.layout = "nnU-Net"
+    for entry in listing.entries:
+        if entry.image.files[0].parent.name == "imagesTs":
+            entry.columns["split"] = "test"
+    return listing
+
+
+def paired(folder: Path, found: Survey, channel: str = "") -> Listing:
+    """Labels that share their scan's name, beside it or in `labels/`, and SEG for DICOM."""
+    listing = Listing("DICOM" if found.segmentations else "images and labels")
+    by_name = defaultdict(list)
+    for path in (*found.labels, *found.segmentations):
+        place = _place(path.relative_to(folder), LABEL_FOLDERS)
+        by_name[LABEL_ENDING.sub("", place)].append(path)
+    by_series = defaultdict(list)
+    for path, uids in found.segmentations.items():
+        for uid in uids:
+            by_series[uid].append(path)
+
+    scans = [scan for scan in found.scans if _in_image_folder(scan, folder)] or found.scans
+    places = [_scan_place(scan, folder).removesuffix(channel) for scan in scans]
+    sharing = Counter(places)
+    unused = dict.fromkeys((*found.labels, *found.segmentations))
+    for scan, place in zip(scans, places, strict=True):
+        referring = sorted({path for uid in scan.uids for path in by_series.get(uid, ())})
+        labels = referring or by_name.get(place) or by_name.get(_beside(scan, place), [])
+        for path in labels:
+            unused.pop(path, None)
+        name = scan.name.removesuffix(channel)
+        if scan.uids and sharing[place] == 1 and _in_image_folder(scan, folder):
+            name = safe_name(Path(place).name)
+        if not referring and labels and (len(labels) > 1 or sharing[place] > 1):
+            reason = f"several scans or label files share its name ({labels[0]}). Keep one of each"
+            listing.left_out.append(LeftOut(name, reason))
+        else:
+            listing.entries.append(Entry(name, scan, tuple(labels), _known_of(scan, name)))
+    listing.left_out += (LeftOut(str(path), "no scan matches these labels") for path in unused)
+    return listing
+
+
+def _in_image_folder(scan: ScanRef, folder: Path) -> bool:
+    return any(part.lower() in _IMAGE_FOLDERS for part in scan.files[0].relative_to(folder).parts)
+
+
+def _place(relative: Path, roles: tuple[str, ...]) -> str:
+    """A path without its suffix and its `images` or `labels`, which a pair has in common."""
+    parents = [part for part in relative.parts[:-1] if part.lower() not in roles]
+    return "/".join((*parents, stem_of(relative))).lower()
+
+
+def _scan_place(scan: ScanRef, folder: Path) -> str:
+    path = scan.files[0].relative_to(folder)
+    if format_of(path) == "dicom" and len(scan.files) > 1:  # A series goes by its folder.
+        roles = [i for i, part in enumerate(path.parts[:-2]) if part.lower() in _IMAGE_FOLDERS]
+        path = Path(*path.parts[: roles[0] + 2]) if roles else path.parent
+    return _place(path, _IMAGE_FOLDERS)
+
+
+def _beside(scan: ScanRef, place: str) -> str:
+    """Where labels lie that are named as `predict` names them."""
+    return f"{place.rpartition('/')[0]}/{scan.name.lower()}".lstrip("/")
+
+
+def _known_of(scan: ScanRef, name: str) -> dict[str, str]:
+    columns = columns_in_name(name) | dict(scan.columns)
+    return columns | {"patient": scan.patient} if scan.patient else columns
+
+
+def listed(folder: Path, rows: list[Row], cache_dir: Path | None) -> Listing:
+    """The files that the table names, relative to its folder."""
+    listing = Listing("case table")
+    scans: dict[str, ScanRef] = {}
+    for row in rows:
+        try:
+            if "image" not in row:
+                raise FedheartError("its row in the case table names no image")
+            if row["image"] not in scans:
+                scans[row["image"]] = find_scan(_file(folder, row, "image"), cache_dir)
+            scan = scans[row["image"]]
+            labels = (_file(folder, row, "label"),) if "label" in row else ()
+        except FedheartError as error:
+            name = row.get("case") or row.get("image") or row.get("patient", "a row")
+            listing.left_out.append(LeftOut(name, str(error)))
+            continue
+        name = row.get("case", scan.name)
+        listing.entries.append(Entry(name, scan, labels, _known_of(scan, name) | row))
+    # Files are often named alike, such as 007/image.nii.gz: their folders tell them apart.
+    images = defaultdict(set)
+    for entry in listing.entries:
+        images[entry.name].add(entry.columns["image"])
+    for entry, row in ((e, e.columns) for e in listing.entries if len(images[e.name]) > 1):
+        if "case" not in row:
+            place = Path(row["image"].replace("\\", "/"))
+            entry.name = safe_name("_".join((*place.parent.parts[-3:], stem_of(place))))
+            if not any("patient" in listed_row for listed_row in rows[:1]):
+                row["patient"] = entry.image.patient or columns_in_name(entry.name)["patient"]
+    return listing
+
+
+def _file(folder: Path, row: Mapping[str, str], column: str) -> Path:
+    path = folder / row[column].replace("\\", "/")
+    for candidate in (path, folder / f"{column}s" / row[column]):
+        if candidate.exists():
+            return candidate
+    raise FedheartError(f"{path} does not exist. Correct `{column}` in the case table.")

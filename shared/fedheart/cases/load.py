@@ -1,0 +1,80 @@
+"""Reading a case's pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fedheart.cases.case import Case
+from fedheart.cases.label_values import structure_values
+from fedheart.errors import FedheartError
+from fedheart.scans.anatomy import identity
+from fedheart.scans.labels import LabelMap, read_labels
+from fedheart.scans.scan import Scan, reading
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedCase:
+    scan: Scan
+    """One frame, with the text around an ultrasound image blanked."""
+    labels: np.ndarray | None
+    """uint8 on the axes x, y, z, where `structures[i]` is i + 1."""
+    annotated: frozenset[str]
+    """The structures that this source labels. Others may be there, marked as background."""
+
+
+def load_case(case: Case, structures: Sequence[str]) -> LoadedCase:
+    """Read a case, or say why it cannot be used. Other named values become background."""
+    whole = case.image.read()
+    if whole.frames > 1 and case.frame is None and case.labelled:
+        raise FedheartError(
+            f"{case.label_files[0]} is one mask beside a cine of {whole.frames} frames. Say which "
+            "phase it outlines: in cases.csv, give `frame` (or `phase`) its number, from 1."
+        )
+    t = (case.frame or 0) if whole.frames > 1 else 0
+    if t >= whole.frames:
+        raise FedheartError(f"{case.name} is frame {t + 1} of {whole.frames}. Correct its `frame`.")
+    scan = whole.frame(t).blanked()
+    if whole.frames > 1:  # A view would keep the whole cine in memory.
+        scan = replace(scan, data=scan.data.copy(order="K"))
+    if scan.data.dtype.kind == "f" and not np.isfinite(scan.data).all():
+        raise FedheartError(f"{case.files[0]} holds NaN or infinite values. Export it again.")
+    if not case.labelled:
+        return LoadedCase(scan, None, frozenset())
+
+    with reading(case.label_files[0]):
+        labels = _merged([_labels_at(read_labels(p, whole), whole, t) for p in case.label_files])
+        values = structure_values(labels, case.label_values, structures)
+    stated = {identity(name) for name in case.label_values}
+    annotated = {structures[number - 1] for number in values.values()}
+    annotated.update(name for name in structures if identity(name) in stated and not labels.names)
+    return LoadedCase(scan, labels.paint(values)[..., 0], frozenset(annotated))
+
+
+def _labels_at(labels: LabelMap, scan: Scan, t: int) -> LabelMap:
+    if labels.frames == 1:
+        return labels
+    if labels.frames != scan.frames:
+        raise FedheartError(
+            f"it has {labels.frames} frames and its image has {scan.frames}. Export the labels "
+            "for all frames of the image, or for one."
+        )
+    return labels.frame(t)
+
+
+def _merged(parts: list[LabelMap]) -> LabelMap:
+    """Several SEG files of one frame, which must each hold other structures."""
+    if len(parts) == 1:
+        return parts[0]
+    layers, names = [], dict[int, str]()
+    for part in parts:
+        taken = {identity(name) for name in names.values()}
+        if again := [name for name in part.names.values() if identity(name) in taken]:
+            raise FedheartError(
+                f"this and another SEG file both outline {again[0]}. Move one of them away, or "
+                "choose one in the `label` column of cases.csv."
+            )
+        shift = max(names, default=0)
+        layers += [np.where(layer, layer.astype(np.uint16) + shift, 0) for layer in part.layers]
+        names.update((value + shift, name) for value, name in part.names.items())
+    return LabelMap(parts[0].grid, tuple(layers), names)

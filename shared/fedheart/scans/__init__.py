@@ -1,0 +1,18 @@
+"""The one reading path for scans and labels, and the writers of results."""
+
+from fedheart.scans.find import find_scans, read_scan
+from fedheart.scans.labels import LabelMap, read_labels
+from fedheart.scans.scan import Scan, ScanRef, Spacing
+from fedheart.scans.write import label_paths, write_labels
+
+__all__ = [
+    "LabelMap",
+    "Scan",
+    "ScanRef",
+    "Spacing",
+    "find_scans",
+    "label_paths",
+    "read_labels",
+    "read_scan",
+    "write_labels",
+]

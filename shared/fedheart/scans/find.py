@@ -1,0 +1,114 @@
+"""Finding the scans under a path."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fedheart.errors import FedheartError
+from fedheart.scans.formats import file_ref, named_as_labels, suffix_of
+from fedheart.scans.scan import Scan, ScanRef, Skipped, safe_name
+
+
+@dataclass
+class Survey:
+    """All that lies under a path."""
+
+    scans: list[ScanRef] = field(default_factory=list)
+    labels: list[Path] = field(default_factory=list)
+    """Files that are named as labels are."""
+    segmentations: dict[Path, frozenset[str]] = field(default_factory=dict)
+    """DICOM SEG files, each with the series that it refers to."""
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def walk(folder: Path) -> list[str]:
+    """The files under `folder` that are not hidden, in order. Links are followed once."""
+    files: list[str] = []
+    seen = set()
+
+    def refuse(error: OSError) -> None:
+        if not error.filename.endswith("lost+found"):
+            raise FedheartError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        files += (f"{parent}/{name}" for name in sorted(names) if not name.startswith("."))
+    return files
+
+
+def survey(path: Path, cache_dir: Path | None = None) -> Survey:
+    """Sort what lies under `path`, reading no pixels. `cache_dir` keeps the DICOM index."""
+    if not path.exists():
+        raise FedheartError(f"{path} does not exist.")
+    in_folder = path.is_dir()
+    found = Survey()
+    others = []
+    for name in walk(path) if in_folder else [str(path)]:
+        if not suffix_of(name):
+            others.append(name)
+        elif in_folder and named_as_labels(Path(name)):
+            found.labels.append(Path(name))
+        else:
+            found.scans.append(file_ref(Path(name)))
+    # DICOM
+    found.scans = _named_apart(found.scans, path)
+    return found
+
+
+def _named_apart(scans: list[ScanRef], root: Path) -> list[ScanRef]:
+    """Give scans of one name their folders as a prefix, and failing that a number."""
+    counts = Counter(scan.name.lower() for scan in scans)
+    taken = {name for name, count in counts.items() if count == 1}
+    apart = []
+    for scan in scans:
+        if counts[scan.name.lower()] > 1:
+            name = base = safe_name(
+                "_".join((*scan.files[0].relative_to(root).parts[:-1], scan.name))
+            )
+            number = 1
+            while name.lower() in taken:
+                number += 1
+                name = f"{base}_{number}"
+            taken.add(name.lower())
+            scan = replace(scan, name=name)
+        apart.append(scan)
+    return apart
+
+
+def find_scans(path: Path | str, cache_dir: Path | None = None) -> list[ScanRef]:
+    """The scans in a file or under a folder, at least one, under distinct names.
+
+    Labels, scouts and stray files are passed over. A faulty scan is listed, and fails when read.
+    """
+    return scans_in(survey(Path(path), cache_dir), path)
+
+
+def scans_in(found: Survey, path: Path | str) -> list[ScanRef]:
+    if found.scans:
+        return found.scans
+    if found.labels or found.segmentations:
+        raise FedheartError(f"{path} holds labels and no scan.")
+    why = "".join(f" {name}: {reason}." for name, reason in found.skipped[:3])
+    raise FedheartError(
+        f"Found no scan in {path}.{why} fedheart reads DICOM, NIfTI, NRRD, MetaImage, PNG and "
+        "JPEG; unpack archives first."
+    )
+
+
+def find_scan(path: Path | str, cache_dir: Path | None = None) -> ScanRef:
+    """The one scan at `path`."""
+    scans = find_scans(path, cache_dir)
+    if len(scans) > 1:
+        names = ", ".join(scan.name for scan in scans[:5])
+        raise FedheartError(f"{path} holds {len(scans)} scans ({names}). Name one file or series.")
+    return scans[0]
+
+
+def read_scan(path: Path | str) -> Scan:
+    """Read the one scan in a file, or in a folder of DICOM files."""
+    return find_scan(path).read()

@@ -1,0 +1,96 @@
+"""Comparing grids, and moving voxels between two descriptions of the same grid."""
+
+import itertools
+
+import numpy as np
+
+from fedheart.errors import FedheartError
+from fedheart.scans.scan import Scan, Spacing
+
+SPACING_TOLERANCE = 1e-3
+"""Relative. Headers store spacing as float32, or as text of a few digits."""
+POSITION_TOLERANCE_VOXELS = 0.1
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def spacing_of(affine: np.ndarray, axes: int = 3) -> Spacing:
+    """The lengths of an affine's first `axes` columns."""
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise FedheartError("its voxel axes do not span a volume. Export it again.")
+    x, y, z = np.linalg.norm(affine[:3, :3], axis=0).tolist()
+    return x, y, z if axes > 2 else None
+
+
+def affine_from(steps: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The affine with the rows of `steps` as its axes. A plane gets a unit normal."""
+    affine = np.eye(4)
+    affine[: steps.shape[1], : len(steps)] = steps.T
+    affine[: len(origin), 3] = origin
+    if len(steps) == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] = normal / (np.linalg.norm(normal) or 1)
+    return affine
+
+
+def describe(scan: Scan) -> str:
+    """A grid in words, for messages."""
+    text = f"{' × '.join(map(str, scan.shape))} voxels"
+    if known := [f"{mm:.5g}" for mm in scan.spacing_mm if mm is not None]:
+        text += f" of {' × '.join(known)} mm"
+    if scan.affine is not None:
+        text += f", affine {(scan.affine[:3].round(3) + 0.0).tolist()}"
+    return text
+
+
+def onto_grid(mask: Scan, image: Scan, *, cropped: bool = False) -> np.ndarray:
+    """The voxels of `mask` on the axes of `image`. Nothing is ever resampled.
+
+    Axes may be stored in another order or direction. A `cropped` mask may cover a part of the
+    image only.
+    """
+    if mask.affine is None or image.affine is None:
+        pairs = zip(mask.spacing_mm, image.spacing_mm, strict=True)
+        same = all(abs(a - b) <= SPACING_TOLERANCE * b for a, b in pairs if a and b)
+        if same and mask.shape == image.shape:
+            return mask.data
+    elif placed := locate(mask.data, mask.affine, image):
+        data, box = placed
+        if data.shape[:3] == image.shape:
+            return data
+        if cropped:
+            whole = np.zeros((*image.shape, mask.frames), data.dtype, order="F")
+            whole[box] = data
+            return whole
+    raise FedheartError(
+        f"the labels lie on another grid: {describe(mask)}, against {describe(image)}. "
+        "Export the labels on the image's grid."
+    )
+
+
+def locate(
+    data: np.ndarray, affine: np.ndarray, image: Scan
+) -> tuple[np.ndarray, tuple[slice, ...]] | None:
+    """Turn `data` to the axes of `image`, and give the box that it fills there, if it fits."""
+    assert image.affine is not None
+    to_image = np.linalg.solve(image.affine, affine)
+    # The step along an axis of length one means nothing, so such axes take what is left.
+    long_axes = [axis for axis in range(3) if data.shape[axis] > 1]
+    targets = {int(np.abs(to_image[:3, axis]).argmax()): axis for axis in long_axes}
+    if len(targets) < len(long_axes):
+        return None
+    spare = (axis for axis in range(3) if axis not in long_axes)
+    order = [targets[target] if target in targets else next(spare) for target in range(3)]
+
+    exact = np.zeros((3, 4))
+    exact[:, 3] = np.rint(to_image[:3, 3])
+    for target, axis in targets.items():
+        exact[target, axis] = np.sign(to_image[target, axis])
+    corners = np.array(list(itertools.product(*((0, n - 1) for n in data.shape[:3]), [1]))).T
+    reached = exact @ corners
+    low, high = reached.min(axis=1).astype(int), reached.max(axis=1).astype(int) + 1
+    on_voxels = np.abs(to_image[:3] @ corners - reached).max() <= POSITION_TOLERANCE_VOXELS
+    if not on_voxels or (low < 0).any() or (high > image.shape).any():
+        return None
+    flipped = [target for target, axis in targets.items() if exact[target, axis] < 0]
+    return np.flip(data.transpose(*order, 3), flipped), tuple(map(slice, low, high))

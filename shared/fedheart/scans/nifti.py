@@ -1,0 +1,145 @@
+"""NIfTI 1 and 2."""
+
+import math
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from nibabel.openers import ImageOpener
+
+from fedheart.errors import FedheartError
+from fedheart.scans.grid import SPACING_TOLERANCE, spacing_of
+from fedheart.scans.scan import Scan, Spacing, check_size, four_axes
+from fedheart.scans.voxels import from_stream
+
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Unset units mean millimetres, as every tool takes them.
+_MS_PER_UNIT = {8: 1000.0, 16: 1.0, 24: 0.001}
+
+
+def read_header(path: Path) -> nibabel.Nifti1Header:
+    """The header as stored. `nibabel.load` would turn a spacing of 0 into 1 mm."""
+    with ImageOpener(path) as file:
+        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            check_size(header.get_data_shape())
+            return header
+    raise FedheartError("it has no NIfTI header. Export it again.")
+
+
+def read_nifti(path: Path) -> Scan:
+    header = read_header(path)
+    affine, spacing_mm = _geometry(header)
+    data = four_axes(_voxels(path, header))
+    ms_per_unit = _MS_PER_UNIT.get(int(header["xyzt_units"]) & 0x38, 0)
+    interval_ms = float(header["pixdim"][4]) * ms_per_unit
+    return Scan(
+        data,
+        affine,
+        spacing_mm,
+        format="nifti",
+        frame_interval_ms=interval_ms if data.shape[3] > 1 and 0 < interval_ms < math.inf else None,
+        header=header,
+    )
+
+
+def _voxels(path: Path, header: nibabel.Nifti1Header) -> np.ndarray:
+    with ImageOpener(path) as file:
+        file.seek(max(header.get_data_offset(), header.single_vox_offset))
+        data = from_stream(file, header.get_data_shape(), header.get_data_dtype())
+    slope, intercept = header.get_slope_inter()
+    if slope is None or (slope, intercept) == (1, 0):
+        return data
+    return data.astype(np.float32) * np.float32(slope) + np.float32(intercept or 0)
+
+
+def _geometry(header: nibabel.Nifti1Header) -> tuple[np.ndarray | None, Spacing]:
+    axes = min(int(header["dim"][0]), 3)
+    mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 0x07, 1.0)
+    pixdim = np.abs(header["pixdim"][1:4]).astype(float)
+    stated = np.isfinite(pixdim) & (pixdim > 0) & (np.arange(3) < axes)
+
+    sform = header.get_sform() if header["sform_code"] > 0 else None
+    qform = _qform(header, pixdim) if header["qform_code"] > 0 and stated[:axes].all() else None
+    if sform is not None:
+        if axes == 2 and not sform[:3, 2].any():
+            sform[:3, 2] = np.cross(sform[:3, 0], sform[:3, 1])
+        lengths = np.array(spacing_of(sform))
+        if not np.allclose(lengths[stated], pixdim[stated], rtol=SPACING_TOLERANCE, atol=0):
+            if not _is_placeholder(sform):
+                raise FedheartError(
+                    f"its header gives two spacings: {pixdim[:axes].round(4).tolist()} in pixdim "
+                    f"and {lengths[:axes].round(4).tolist()} in the sform. Correct the wrong one."
+                )
+            sform = qform if qform is not None else sform * [*np.where(stated, pixdim, 1), 1]
+        elif qform is not None and header["qform_code"] == header["sform_code"]:
+            _check_forms_agree(qform, sform, axes)
+
+    affine = sform if sform is not None else qform
+    if affine is None:
+        x, y, z = (
+            float(mm) * mm_per_unit if ok else None for mm, ok in zip(pixdim, stated, strict=True)
+        )
+        return None, (x, y, z)
+    affine[:3] *= mm_per_unit
+    x, y, z = spacing_of(affine, axes)
+    if _is_placeholder(affine) or (pixdim[2] == 0 and z == 1):
+        # A unit step that pixdim does not confirm is a default, not a measurement.
+        x, y, z = (mm if ok else None for mm, ok in zip((x, y, z), stated, strict=True))
+    return (None if x is None or y is None else affine), (x, y, z)
+
+
+def _qform(header: nibabel.Nifti1Header, pixdim: np.ndarray) -> np.ndarray:
+    tidy = header.copy()
+    handedness = -1 if header["pixdim"][0] < 0 else 1
+    tidy["pixdim"][:4] = [handedness, *np.where(pixdim > 0, pixdim, 1)]
+    return tidy.get_qform()
+
+
+def _is_placeholder(sform: np.ndarray) -> bool:
+    return np.allclose(np.abs(sform[:3, :3]), np.eye(3), atol=1e-5)
+
+
+def _check_forms_agree(qform: np.ndarray, sform: np.ndarray, axes: int) -> None:
+    """Viewers differ in which form they prefer, so two that claim one space must agree."""
+    lengths = np.linalg.norm(sform[:3, :3], axis=0)
+    # A qform cannot hold shear, so directions get more room than rounding needs.
+    turned = np.abs((qform - sform)[:3, :axes] / lengths[:axes]).max() > 0.05
+    if turned or np.abs(qform - sform)[:3, 3].max() > lengths.min() / 2:
+        raise FedheartError(
+            f"its header gives two positions: the qform {qform[:3].round(3).tolist()} and the "
+            f"sform {sform[:3].round(3).tolist()}. Set the code of the wrong one to 0."
+        )
+
+
+def write_nifti(path: Path, scan: Scan, labels: np.ndarray) -> None:
+    """Write `labels` on the grid of `scan`, under its own header if it has one."""
+    if scan.format == "nifti":
+        header = scan.header.copy()
+        shape = header.get_data_shape()
+        if math.prod(shape) != labels.size:  # One frame of a cine.
+            shape = labels.shape[:3]
+        pixdim = header["pixdim"].copy()
+    else:
+        header = nibabel.Nifti1Header()
+        shape = labels.shape if scan.frames > 1 else labels.shape[:3]
+        header.set_xyzt_units("mm", "msec" if scan.frame_interval_ms else "unknown")
+        if scan.affine is not None:
+            header.set_qform(scan.affine, code="scanner")
+            header.set_sform(scan.affine, code="scanner")
+        # NIfTI has no word for unknown but a spacing of 0.
+        pixdim = header["pixdim"].copy()
+        if scan.affine is None:
+            pixdim[1:4] = [mm or 0 for mm in scan.spacing_mm]
+        pixdim[4] = scan.frame_interval_ms or 1
+    header.set_data_shape(shape)
+    header["pixdim"] = pixdim
+    header.set_data_dtype(np.uint8)
+    header.set_slope_inter(1, 0)
+    header.set_intent("label")
+    header["cal_min"] = header["cal_max"] = 0
+    header.set_data_offset(header.single_vox_offset)
+    with ImageOpener(path, "wb") as file:
+        header.write_to(file)
+        file.write(labels.tobytes(order="F"))

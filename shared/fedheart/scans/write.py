@@ -1,0 +1,43 @@
+"""Writing labels on the grid of their scan, in forms that viewers open."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from fedheart.errors import FedheartError
+from fedheart.files import replacing
+from fedheart.scans.scan import Scan
+
+
+def label_paths(scan: Scan, folder: Path) -> list[Path]:
+    """The files that `write_labels` makes: the label image, then any DICOM SEG."""
+    paths = [folder / f"{scan.name}_labels{'.png' if scan.format == 'picture' else '.nii.gz'}"]
+    # SEGPATHS
+    return paths
+
+
+def write_labels(
+    scan: Scan, labels: np.ndarray, structures: Sequence[str], folder: Path, overwrite: bool = False
+) -> list[Path]:
+    """Write `labels`, shaped as `scan.data`, in which `structures[i]` has the value i + 1."""
+    if labels.shape != scan.data.shape or labels.dtype != np.uint8:
+        raise ValueError(
+            f"Labels must be uint8 {scan.data.shape}, not {labels.dtype} {labels.shape}"
+        )
+    paths = label_paths(scan, folder)
+    if not overwrite and (taken := next(filter(Path.exists, paths), None)):
+        raise FedheartError(f"{taken} exists. Choose another folder, or give --overwrite.")
+    with ExitStack() as stack:  # No file takes its place until all are written.
+        image, *segmentations = (stack.enter_context(replacing(path)) for path in paths)
+        if scan.format == "picture":
+            from fedheart.scans.picture import write_picture_labels
+
+            write_picture_labels(image, labels)
+        else:
+            from fedheart.scans.nifti import write_nifti
+
+            write_nifti(image, scan, labels)
+        # SEGWRITE
+    return paths
