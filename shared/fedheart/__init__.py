@@ -1,3 +1,29 @@
 """Federated training of cardiac imaging models. Research software, not a medical device."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedheart.errors import FedheartError
+    from fedheart.inference import Prediction
+    from fedheart.model import Model, load_model
+    from fedheart.scans import Scan, read_scan
+
 __version__ = "0.1.0"
+__all__ = ["FedheartError", "Model", "Prediction", "Scan", "load_model", "read_scan"]
+
+# Loaded on first use, since every command imports this package and torch takes seconds.
+_HOMES = {
+    "FedheartError": "errors",
+    "Model": "model",
+    "Prediction": "inference",
+    "Scan": "scans",
+    "load_model": "model",
+    "read_scan": "scans",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedheart' has no attribute {name!r}")
+    return getattr(import_module(f"fedheart.{_HOMES[name]}"), name)

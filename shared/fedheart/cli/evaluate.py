@@ -1,0 +1,58 @@
+"""`fedheart evaluate`: a model against local references."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
+from fedheart.errors import FedheartError
+
+SPLITS = ("all", "train", "validation", "test")
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model file, or a run's folder.")],
+    data: Annotated[Path, typer.Argument(help="A folder of scans with labels.")],
+    labels: Annotated[
+        str | None, typer.Option(help="What the label values mean, as rv=1,myo=2,lv=3.")
+    ] = None,
+    split: Annotated[str, typer.Option(help=f"Which patients: {', '.join(SPLITS)}.")] = "all",
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    json: JsonOption = False,
+) -> None:
+    """Score a model against the reference labels of local patients."""
+    from fedheart.cases import index_cases, parse_label_values
+    from fedheart.config import unknown
+
+    if split not in SPLITS:
+        raise FedheartError(unknown("split", split, SPLITS))
+    index = index_cases(data, parse_label_values(labels) if labels else None)
+
+    from fedheart import evaluation
+    from fedheart.model import load_model
+    from fedheart.report.tables import evaluation_tables
+    from fedheart.summary import Results
+    from fedheart.tally import tally_of
+
+    loaded = load_model(model, device)
+    cases = [case for case in index.cases if split in ("all", case.split)]
+    found = evaluation.evaluate(loaded, cases, lambda patients: tracked(patients, "Evaluating"))
+    left_out = [*index.left_out, *found.left_out]
+    for case in left_out:
+        tell(f"Left out {case.name}: {case.reason}")
+    if not found.rows:
+        among = "" if split == "all" else f" among its {split} patients"
+        raise FedheartError(f"{data} has no usable labelled case{among}.")
+    tally = tally_of(found.rows.values())
+    patients = [(found.columns[patient], row) for patient, row in found.rows.items()]
+    tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)
+    if json:
+        results = Results.of(tally, loaded.plan.learnt).model_dump(exclude={"figures"})
+        extra = {"left_out": len(left_out), "tables": list(map(asdict, tables))}
+        print_json(results | extra | {"per_patient": found.rows})
+        return
+    for table in tables:
+        print(f"\n{table.title}. {table.note}")
+        print_table(table.header, table.rows)

@@ -1,0 +1,149 @@
+"""From a scan to its labels and their uncertainty, on the scan's own grid.
+
+One plain pass finds the anatomy. The dropout samples, which cost the most, then run only on a
+window around it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor, nn
+
+from fedheart.hardware import mixed_precision
+from fedheart.networks import channels_last
+from fedheart.plan import Plan
+from fedheart.scans import Scan
+from fedheart.views import View, neighbours, view_of
+
+FRAMES_TO_LOCATE = 3
+WINDOW_MARGIN = 0.15
+"""Around the anatomy, as a fraction of a training patch."""
+PIXELS_PER_PASS = 1 << 20
+
+Window = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    scan: Scan
+    structures: tuple[str, ...]
+    labels: np.ndarray
+    """uint8 (x, y, z, t), where `structures[i]` has the value i + 1."""
+    uncertainty: np.ndarray
+    """float16 (x, y, z, t): the spread of the samples, from 0 (all agree) to 1."""
+    sample_voxels: np.ndarray
+    """Each sample's size of each structure, in the scan's voxels: (samples, structures, slices, t)."""
+
+
+@torch.no_grad()
+def segment(network: nn.Module, plan: Plan, scan: Scan, samples: int) -> Prediction:
+    """Average `samples` dropout samples. One sample is a plain pass, with no dropout."""
+    view = view_of(scan, plan)
+    segmenter = _Segmenter(network.eval(), plan)
+    window = segmenter.locate(view, scan.data.shape[3])
+    labels = np.empty(scan.data.shape, np.uint8)
+    uncertainty = np.empty(scan.data.shape, np.float16)
+    counts = []
+    for frame in range(scan.data.shape[3]):
+        image = view.image(frame).to(segmenter.device)
+        mean, spread, voxels = segmenter.sample(image[:, *window], samples)
+        maps = image.new_zeros(len(image), mean.shape[1] + 1, *image.shape[1:])
+        maps[:, 0] = 1
+        maps[:, :, *window] = torch.cat([mean, spread], 1)
+        maps = view.to_source(maps)
+        labels[..., frame] = maps[:-1].max(0).indices.to(torch.uint8).cpu().numpy()
+        uncertainty[..., frame] = maps[-1].half().cpu().numpy()
+        if plan.largest_component:
+            keep_largest_components(labels[..., frame])
+        counts.append(voxels.cpu().numpy() * (labels[..., 0].size / image.numel()))
+    sample_voxels = np.stack(counts, axis=-1).round().astype(np.int64)
+    return Prediction(scan, plan.structures, labels, uncertainty, sample_voxels)
+
+
+def keep_largest_components(labels: np.ndarray) -> None:
+    """Erase, in place, all but the largest connected piece of each label."""
+    for value, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box is not None:
+            pieces, _ = ndimage.label(labels[box] == value, np.ones((3,) * labels.ndim))
+            largest = np.bincount(pieces.ravel())[1:].argmax() + 1
+            labels[box][(pieces > 0) & (pieces != largest)] = 0
+
+
+class _Segmenter:
+    def __init__(self, network: nn.Module, plan: Plan) -> None:
+        self.network, self.plan = network, plan
+        self.device = next(network.parameters()).device
+        self.unlearnt = [n + 1 for n, s in enumerate(plan.structures) if s not in plan.learnt]
+
+    def probabilities(self, image: Tensor) -> Tensor:
+        """(planes, *size) to (planes, classes, *size)."""
+        inputs = image[neighbours(len(image), self.plan.context)]
+        with mixed_precision(self.device):
+            batches = inputs.split(max(1, PIXELS_PER_PASS // image[0].numel()))
+            logits = torch.cat([self.network(channels_last(batch)) for batch in batches])
+        result = logits.float().contiguous().softmax(1)
+        for value in self.unlearnt:  # Training could not tell it from the background.
+            result[:, 0] += result[:, value]
+            result[:, value] = 0
+        return result
+
+    def locate(self, view: View, frames: int) -> Window:
+        """A window of at least one patch that holds the anatomy; everything if none is found."""
+        picked = np.unique(np.arange(FRAMES_TO_LOCATE) * frames // FRAMES_TO_LOCATE)
+        images = [view.image(frame).to(self.device) for frame in picked]
+        size = images[0].shape[1:]
+        everything = tuple(slice(0, side) for side in size)
+        if all(side <= patch for side, patch in zip(size, self.plan.patch, strict=True)):
+            return everything
+        found = torch.stack([self.probabilities(image)[:, 0] < 0.5 for image in images]).any(0)
+        mask = found.to(torch.uint8).cpu().numpy()
+        if not mask.any():
+            return everything
+        if self.plan.largest_component:
+            keep_largest_components(mask)
+        return tuple(map(_around, ndimage.find_objects(mask)[0][1:], self.plan.patch, size))
+
+    def sample(self, image: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The samples' mean and spread, and each one's voxels (samples, structures, planes)."""
+        classes = len(self.plan.structures) + 1
+        total = image.new_zeros(len(image), classes, *image.shape[1:])
+        squares, counts = torch.zeros_like(total), []
+        with _dropout(self.network, self.device, on=samples > 1):
+            for index in range(samples):
+                turn = index if self.plan.turn_samples else 0
+                flips = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
+                swap = (-1, -2) if turn >> 2 & 1 else (-1, -1)
+                turned = self.probabilities(image.flip(flips).transpose(*swap))
+                sample = turned.transpose(*swap).flip(flips)
+                total += sample
+                squares.addcmul_(sample, sample)
+                wins = sample[:, 1:] == sample.amax(1, keepdim=True)
+                counts.append(wins.flatten(2).sum(2).T)
+        mean = total / samples
+        variance = (squares / samples - mean.square()).sum(1, keepdim=True)
+        # Samples evenly divided between two labels have a summed variance of one half.
+        return mean, (2 * variance).clamp(0, 1).sqrt(), torch.stack(counts)
+
+
+def _around(span: slice, patch: int, side: int) -> slice:
+    length = min(side, max(patch, span.stop - span.start + round(2 * WINDOW_MARGIN * patch)))
+    start = min(max((span.start + span.stop - length) // 2, 0), side - length)
+    return slice(start, start + length)
+
+
+@contextmanager
+def _dropout(network: nn.Module, device: torch.device, *, on: bool) -> Iterator[None]:
+    """Dropout with fixed draws, so that a scan always gives the same answer."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(0)
+        for module in network.modules():
+            if isinstance(module, nn.Dropout | nn.Dropout2d | nn.Dropout3d):
+                module.train(on)
+        try:
+            yield
+        finally:
+            network.eval()

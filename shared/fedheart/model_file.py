@@ -1,0 +1,64 @@
+"""The model file: weights in safetensors, with all else in its metadata. Nothing is unpickled."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from fedheart import __version__
+from fedheart.config import Record
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+from fedheart.plan import Plan
+from fedheart.weights import Weights
+
+FORMAT_VERSION = "1"
+NOTICE = "Research software, not a medical device."
+
+
+class ModelCard(Record):
+    plan: Plan
+    provenance: dict[str, Any]
+    """The run that made it: its study, sites and rounds."""
+    calibration: dict[str, float]
+    fedheart_version: str = __version__
+
+
+def save_model(
+    path: Path,
+    plan: Plan,
+    weights: Weights,
+    provenance: Mapping[str, Any],
+    calibration: Mapping[str, float],
+) -> None:
+    card = ModelCard(plan=plan, provenance=dict(provenance), calibration=dict(calibration))
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "notice": NOTICE,
+        "task": plan.task,
+        "labels": ",".join(f"{name}={n}" for n, name in enumerate(plan.structures, start=1)),
+        "fedheart": card.model_dump_json(),
+    }
+    write_atomically(path, save(weights, metadata))
+
+
+def read_model(path: Path) -> tuple[ModelCard, Weights]:
+    """Read a model file, or the one in a run's folder."""
+    if path.is_dir():
+        path /= "model.safetensors"
+    if not path.is_file():
+        raise FedheartError(f"There is no model at {path}. Give a finished run's model file.")
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if "fedheart" not in metadata:
+                raise FedheartError(f"{path} holds weights, but is not a fedheart model.")
+            if (version := metadata.get("format_version")) != FORMAT_VERSION:
+                raise FedheartError(f"{path} has model format {version}. Upgrade fedheart.")
+            card = ModelCard.model_validate_json(metadata["fedheart"])
+            return card, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValidationError):
+        raise FedheartError(f"{path} is damaged, or is not a model. Copy it again.") from None

@@ -1,0 +1,99 @@
+"""A recipe: everything about how a model is trained and run, as data."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from fedheart.config import Record
+
+SEGMENTER = "segmenter"
+CLASSIFIER = "classifier"
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class NetworkSpec(Record):
+    kind: str
+    """A key of the task's `networks`."""
+    inputs: PositiveInt
+    outputs: PositiveInt
+    channels: tuple[PositiveInt, ...] = ()
+    """The width of each level, finest first."""
+    stride: PositiveInt = 1
+    """How many pixels along an axis the finest level takes as one."""
+    dropout: Fraction = 0
+
+
+class Augmentation(Record):
+    """Random changes to training patches. Each size is the largest that is drawn."""
+
+    foreground: Fraction = 1
+    """The share of patches centred on the anatomy; the others lie anywhere."""
+    shift: Fraction = 0
+    """As a fraction of the patch."""
+    rotation_deg: float = 0
+    quarter_turns: bool = False
+    scale: float = 1
+    """Sizes lie between 1/scale and scale."""
+    mirror: bool = False
+    elastic: Fraction = 0
+    """The deviation of a smooth displacement, as a fraction of the patch."""
+    gamma: float = 1
+    contrast: float = 1
+    brightness: Fraction = 0
+    bias_field: Fraction = 0
+    sharpness: Fraction = 0
+    """1 ranges from fully smoothed to as much sharpened."""
+    noise: Fraction = 0
+
+
+class Optimiser(Record):
+    kind: Literal["adamw", "adam", "sgd", "muon"]
+    learning_rate: PositiveFloat
+    weight_decay: float = 0
+    momentum: Fraction = 0.9
+    schedule: Literal["constant", "linear", "cosine", "quarters"] = "linear"
+    warmup: Fraction = 0
+    """The share of the stage over which the rate rises from zero."""
+
+
+class StagePlan(Record):
+    name: str
+    objective: str
+    """A key of the task's `objectives`."""
+    trains: tuple[str, ...]
+    """The networks that change. The others are frozen."""
+    rounds: PositiveInt
+    steps_per_round: PositiveInt
+    batch_size: PositiveInt
+    optimiser: Optimiser
+    validations: PositiveInt = 8
+    """How many times in the stage the global model is scored on validation patients."""
+
+    def validates_after(self, rounds_done: int) -> bool:
+        """Whether the model after so many rounds is a candidate. The last always is."""
+        before, now = (n * self.validations // self.rounds for n in (rounds_done - 1, rounds_done))
+        return rounds_done > 0 and now > before
+
+
+class Recipe(Record):
+    spacing_mm: PositiveFloat | None
+    """Of the grid that the networks see."""
+    patch: tuple[PositiveInt, ...]
+    """Its length is the networks' number of dimensions."""
+    context: int = 0
+    """How many slices on either side a 2D network sees too."""
+    augmentation: Augmentation
+    networks: dict[str, NetworkSpec]
+    stages: tuple[StagePlan, ...]
+    samples: PositiveInt
+    """Dropout samples behind a prediction and its uncertainty."""
+    turn_samples: bool = False
+    """Whether each sample also sees the image mirrored or turned another way."""
+    largest_component: bool = False
+    """Whether each structure is one piece, so that stray pieces can be erased."""
+
+    @property
+    def main_stage(self) -> StagePlan:
+        """The first that trains the segmenter. A study's `rounds` are this stage's."""
+        return next(stage for stage in self.stages if SEGMENTER in stage.trains)

@@ -1,0 +1,1 @@
+"""Cine CMR: ventricles, their function, and the ARVC criteria."""

@@ -1,0 +1,30 @@
+"""The record of the `cmr` task."""
+
+from fedheart.tasks import Task
+from fedheart.tasks.cmr import recipes
+from fedheart.tasks.cmr.clinic import CLINIC
+
+TASK = Task(
+    title="Cine CMR ventricles",
+    structures=("rv", "myo", "lv"),
+    diagnoses=("NOR", "DCM", "HCM", "MINF", "RV"),
+    recipes={"quick": recipes.quick, "standard": recipes.standard, "paper": recipes.paper},
+    view="fedheart.tasks.cmr.stack:StackView",
+    networks={
+        "unet": "fedheart.networks.unet:UNet",
+        "drn": "fedheart.networks.drn:DilatedResidualNetwork",
+        "linear": "fedheart.networks.linear:linear",
+    },
+    objectives={
+        "segmentation": "fedheart.training.segmentation:Segmentation",
+        "classification": "fedheart.training.classification:Classification",
+    },
+    clinic=CLINIC,
+    phantoms="fedheart.tasks.cmr.hospitals:write_hospital",
+    demo={
+        "recipe": "quick",
+        "rounds": 12,
+        "training": {"steps_per_round": 20, "channels": [32, 48, 64], "patch": 64, "spacing_mm": 2},
+    },
+    demo_patients=12,
+)

@@ -1,0 +1,70 @@
+"""The stage that trains a diagnosis classifier on the task's measurements."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fedheart.cases import load_case
+from fedheart.diagnoses import diagnosis_of
+from fedheart.evaluation import by_patient, segmentation_of
+from fedheart.figures import PATIENTS, SCORE
+from fedheart.model import Model
+from fedheart.recipe import CLASSIFIER, StagePlan
+from fedheart.tally import Rows
+from fedheart.tasks.clinic import Segmentation
+from fedheart.training.cohort import Cohort
+
+FEATURE_NOISE = 0.15
+"""The segmenter errs more on new patients than on those it was trained on."""
+
+
+class Classification:
+    """Each patient gives two examples: measured on the model's labels, and on the reference."""
+
+    def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None:
+        self.model, self.stage = model, stage
+        training = _measured(model, cohort, "train").values()
+        self.validation = _measured(model, cohort, "validation")
+        self.patients = len(training)
+        examples = [(features, name) for name, both in training for features in both]
+        self.features = torch.tensor(np.array([f for f, _ in examples]), device=model.device)
+        classes = [model.plan.diagnoses.index(name) for _, name in examples]
+        self.classes = torch.tensor(classes, device=model.device)
+
+    def begin_round(self) -> bool:
+        return False
+
+    def loss(self, progress: Tensor) -> Tensor:
+        picks = torch.randint(len(self.classes), (self.stage.batch_size,), device=progress.device)
+        features = self.features[picks]
+        features = features + FEATURE_NOISE * torch.randn_like(features)
+        logits = self.model.networks[CLASSIFIER](features)
+        return functional.cross_entropy(logits, self.classes[picks])
+
+    def validate(self) -> Rows:
+        return {
+            patient: {PATIENTS: 1.0, SCORE: probabilities[name]}
+            for patient, (name, both) in self.validation.items()
+            if (probabilities := self.model.classify(both[0]))
+        }
+
+
+def _measured(model: Model, cohort: Cohort, split: str) -> dict[str, tuple[str, list[np.ndarray]]]:
+    """Each diagnosed patient's class and features, those from the model's labels first."""
+    measured = {}
+    for patient, cases in by_patient(cohort.split(split)).items():
+        columns = cases[0].columns
+        if (name := diagnosis_of(columns, model.plan.diagnoses)) is None:
+            continue
+        predicted, drawn = [], []
+        for case in cases:
+            loaded = load_case(case, model.structures)
+            predicted.append(segmentation_of(model.predict(loaded.scan, samples=1), case.phase))
+            if loaded.labels is not None and loaded.annotated >= set(model.plan.learnt):
+                labels, spacing_mm = loaded.labels[..., None], loaded.scan.spacing_mm
+                drawn.append(Segmentation(labels, model.structures, spacing_mm, case.phase))
+        both = [model.task.clinic.features(exam, columns) for exam in (predicted, drawn) if exam]
+        if usable := [features for features in both if features is not None]:
+            measured[patient] = name, usable
+    return measured

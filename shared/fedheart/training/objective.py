@@ -1,0 +1,28 @@
+"""What one kind of stage gives the training loop."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from fedheart.model import Model
+from fedheart.recipe import StagePlan
+from fedheart.tally import Rows
+from fedheart.training.cohort import Cohort
+
+
+class Objective(Protocol):
+    """Built when its stage starts, so the frozen networks already hold their final weights."""
+
+    patients: int
+    """How many training patients it learns from. With none, the site sits the stage out."""
+
+    def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None: ...
+
+    def begin_round(self) -> bool:
+        """Make the round's examples ready, and say whether they are in new tensors."""
+
+    def loss(self, progress: Tensor) -> Tensor:
+        """The loss on a random batch. It must not read values back from the device."""
+
+    def validate(self) -> Rows:
+        """Each validation patient's figures, with `figures.SCORE` among them."""

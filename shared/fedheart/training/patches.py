@@ -1,0 +1,75 @@
+"""Training patches, drawn from prepared cases that stay on the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fedheart.networks import channels_last
+from fedheart.plan import Plan
+from fedheart.training.augment import patch_points, resample, vary_intensities
+from fedheart.training.cohort import Prepared
+from fedheart.views import neighbours
+
+BYTES_PER_PIXEL = 3
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor
+    """(batch, channels, *patch)."""
+    labels: Tensor
+    """int64 (batch, 1, *patch)."""
+    annotated: Tensor
+    """bool (batch, structures): whether the patch's source labels that structure."""
+
+
+class PatchBank:
+    """The planes of some cases, padded to one size."""
+
+    def __init__(self, cases: Sequence[Prepared], plan: Plan, device: torch.device) -> None:
+        self.plan = plan
+        counts = torch.tensor([len(case.image) for case in cases])
+        sizes = torch.tensor([case.image.shape[1:] for case in cases])
+        shape = (int(counts.sum()), *sizes.amax(0).tolist())
+        self.images = torch.zeros(shape, dtype=torch.float16, device=device)
+        self.labels = torch.zeros(shape, dtype=torch.uint8, device=device)
+        groups, start = [], 0
+        for case in cases:
+            planes, *size = case.image.shape
+            place = (slice(start, start + planes), *map(slice, size))
+            self.images[place], self.labels[place] = case.image.to(device), case.labels.to(device)
+            groups.append(start + neighbours(planes, plan.context))
+            start += planes
+
+        def for_each_plane(values: Tensor) -> Tensor:
+            return values.repeat_interleave(counts, dim=0).to(device)
+
+        self.neighbours = torch.cat(groups).to(device)
+        self.sizes = for_each_plane(sizes.float())
+        self.centres = for_each_plane(torch.stack([_centre(case.labels) for case in cases]))
+        self.annotated = for_each_plane(
+            torch.tensor([[name in case.annotated for name in plan.structures] for case in cases])
+        )
+
+    def draw(self, count: int) -> Batch:
+        settings, device = self.plan.augmentation, self.images.device
+        picks = torch.randint(len(self.images), (count,), device=device)
+        anywhere = self.sizes[picks] * torch.rand_like(self.sizes[picks])
+        on_anatomy = torch.rand(count, 1, device=device) < settings.foreground
+        centres = torch.where(on_anatomy, self.centres[picks], anywhere)
+        points = patch_points(centres, self.plan.patch, settings)
+        planes = self.images.index_select(0, self.neighbours[picks].flatten())
+        images = resample(planes.unflatten(0, (count, -1)), points, "bilinear")
+        labels = resample(self.labels.index_select(0, picks)[:, None], points, "nearest")
+        images = channels_last(vary_intensities(images, settings))
+        return Batch(images, labels.long(), self.annotated[picks])
+
+
+def _centre(labels: Tensor) -> Tensor:
+    """The middle of the labelled anatomy over all planes, or of the image if there is none."""
+    where = labels.amax(0).nonzero().float()
+    if not len(where):
+        return (torch.tensor(labels.shape[1:]) - 1) / 2
+    return (where.amin(0) + where.amax(0)) / 2

@@ -1,0 +1,44 @@
+"""How a scan becomes the tensors that a network sees, and how its answer goes back."""
+
+from pkgutil import resolve_name
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedheart.plan import Plan
+from fedheart.scans import Scan
+
+
+class View(Protocol):
+    """One scan on the network's grid, as planes: each slice in 2D, or one volume in 3D."""
+
+    def __init__(self, scan: Scan, plan: Plan) -> None: ...
+
+    def image(self, frame: int) -> Tensor:
+        """Normalised intensities: (planes, *size)."""
+
+    def to_network(self, maps: Tensor) -> Tensor:
+        """Resample (channels, x, y, z) to (planes, channels, *size)."""
+
+    def to_source(self, maps: Tensor) -> Tensor:
+        """The inverse of `to_network`."""
+
+
+def view_of(scan: Scan, plan: Plan) -> View:
+    return resolve_name(plan.task_record.view)(scan, plan)
+
+
+def labels_to_network(view: View, labels: np.ndarray) -> Tensor:
+    """Resample a label map (x, y, z) with smooth edges, to uint8 (planes, *size)."""
+    source = torch.tensor(labels)
+    values = torch.arange(int(labels.max()) + 1).view(-1, 1, 1, 1)
+    return view.to_network((source == values).float()).max(1).indices.to(torch.uint8)
+
+
+def neighbours(planes: int, context: int) -> Tensor:
+    """For each plane, those that the network sees with it. The end planes repeat."""
+    return (torch.arange(planes)[:, None] + torch.arange(-context, context + 1)).clamp(
+        0, planes - 1
+    )

@@ -1,0 +1,55 @@
+"""A model's weights as plain arrays, so that exchanging them needs no torch."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedheart.config import Record
+
+Weights = dict[str, NDArray[np.float32]]
+"""Tensors by name, `NETWORK.KEY`. Integer counters are not weights, and never travel."""
+
+
+class TensorSpec(Record):
+    name: str
+    shape: tuple[int, ...]
+    buffer: bool
+    """Whether it is a statistic, such as a running variance, that no optimiser may step."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def network(self) -> str:
+        return self.name.partition(".")[0]
+
+
+class Layout(Record):
+    """Where each tensor lies in one flat vector."""
+
+    tensors: tuple[TensorSpec, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(tensor.size for tensor in self.tensors)
+
+    def of(self, networks: Collection[str]) -> "Layout":
+        """The part that belongs to `networks`, such as those that a stage trains."""
+        return Layout(tensors=tuple(t for t in self.tensors if t.network in networks))
+
+    def spans(self) -> list[tuple[TensorSpec, slice]]:
+        spans, start = [], 0
+        for tensor in self.tensors:
+            spans.append((tensor, slice(start, start + tensor.size)))
+            start += tensor.size
+        return spans
+
+    def flatten(self, weights: Mapping[str, NDArray[np.float32]]) -> NDArray[np.float32]:
+        return np.concatenate([weights[t.name].ravel() for t in self.tensors], dtype=np.float32)
+
+    def unflatten(self, vector: NDArray[np.float32]) -> Weights:
+        """Views of `vector`, not copies."""
+        return {tensor.name: vector[span].reshape(tensor.shape) for tensor, span in self.spans()}
