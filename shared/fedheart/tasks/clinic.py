@@ -1,0 +1,182 @@
+"""The clinical side of a task: what its labels mean for a patient.
+
+Training, evaluation, `predict` and `review` know a task's measures through `Clinic` alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from fedheart.config import Record
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from fedheart.tally import Tally
+
+Columns = Mapping[str, str]
+"""What is recorded about a patient, under the case table's column names."""
+
+Calibration = Mapping[str, float]
+
+KeyFrames = Mapping[str, Mapping[str, int]]
+"""For a structure, its named frames: {"lv": {"ed": 0, "es": 8}}."""
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """The labels of one scan. An exam is one or several: a cine, or its ED and ES frames."""
+
+    labels: np.ndarray
+    """uint8 (x, y, z, t), where `structures[i]` has the value i + 1."""
+    structures: Sequence[str]
+    spacing_mm: Sequence[float | None] | None
+    phase: str | None = None
+    """The stated phase of a scan of one frame."""
+    sample_voxels: np.ndarray | None = None
+    """Voxel counts of each dropout sample: (samples, structures, z, t)."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One labelled frame beside the model's answer."""
+
+    predicted: Segmentation
+    """That frame, or the whole cine that holds it. Its `phase` is the labelled frame's."""
+    reference: np.ndarray
+    """uint8 (x, y, z), with the values of `predicted`."""
+    annotated: frozenset[str]
+    frame: int = 0
+    """Which frame of `predicted` the reference belongs to."""
+
+
+class Measure(Record):
+    key: str
+    group: str
+    name: str
+    unit: str
+    value: float | None
+    interval: tuple[float, float] | None = None
+    """Holds an expert's value for 90% of patients. Absent without a calibration."""
+
+
+class Verdict(Record):
+    """A grade or a class."""
+
+    key: str
+    name: str
+    value: str
+    reason: str
+    probabilities: dict[str, float] | None = None
+    missing: tuple[str, ...] = ()
+    """The unknown inputs that could change it."""
+
+
+class Landmark(Record):
+    """A place in an exam. Frames are counted from 0, through all of its scans in order."""
+
+    name: str
+    frame: int
+    slice: int
+
+
+class Findings(Record):
+    measures: tuple[Measure, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    flags: tuple[str, ...] = ()
+    """What a reader should check, in sentences."""
+    key_frames: dict[str, dict[str, int]] = {}
+    curves_ml: dict[str, tuple[float, ...]] = {}
+    """For a structure, its volume in each frame."""
+    landmarks: tuple[Landmark, ...] = ()
+    """The pictures of the case report. Review opens on the first."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """A column that the measures depend on, which a reader may fill in."""
+
+    column: str
+    name: str
+    choices: tuple[str, ...] = ()
+    """Empty for a number."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Structures that a reader drops from a slice, or restores, with one key."""
+
+    name: str
+    key: str
+    structures: tuple[str, ...]
+
+
+Code = tuple[str, str, str]
+"""A DICOM code: value, coding scheme and meaning."""
+
+PRIVATE_SCHEME = "99FEDHEART"
+
+
+@dataclass(frozen=True)
+class Concept:
+    """How a DICOM structured report names a measure."""
+
+    name: Code
+    unit: Code
+    site: Code
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain text, ready to print."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    note: str = ""
+
+
+class Clinic(Protocol):
+    questions: tuple[Question, ...]
+    parts: tuple[Part, ...]
+    concepts: Mapping[str, Concept]
+    """By measure key."""
+    procedure: Code
+    feature_names: tuple[str, ...]
+
+    def assess(
+        self,
+        exam: Sequence[Segmentation],
+        columns: Columns,
+        calibration: Calibration,
+        key_frames: KeyFrames | None = None,
+    ) -> Findings:
+        """Measure one exam, in the given key frames or in those that the task chooses.
+
+        It runs after each stroke in review, so it must be quick.
+        """
+
+    def training_frames(self, findings: Findings) -> Mapping[int, str | None]:
+        """The frames that a reader vouches for by accepting an exam, each with its phase."""
+
+    def features(self, exam: Sequence[Segmentation], columns: Columns) -> np.ndarray | None:
+        """The classifier's float32 input, scaled to about ±1, or None if the exam gives none."""
+
+    def figure_names(self, structures: Sequence[str]) -> frozenset[str]:
+        """Every name that `figures` can give."""
+
+    def figures(
+        self, comparisons: Sequence[Comparison], columns: Columns, calibration: Calibration
+    ) -> dict[str, float]:
+        """One patient's share of the evaluation. What cannot be had for them is left out."""
+
+    def calibrate(self, tally: Tally) -> dict[str, float]:
+        """What `assess` needs for intervals, from the pooled figures of validation patients."""
+
+    def tables(self, tally: Tally) -> list[Table]:
+        """The evaluation, from sums and counts. Tables with nothing to show are left out."""
+
+    def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
+        """The tests that need each patient's columns and figures, and so stay at the site."""

@@ -1,0 +1,38 @@
+"""The DICOM codes of the measures, from PS3.16 where it has one."""
+
+from collections.abc import Mapping
+
+from fedheart.tasks.clinic import PRIVATE_SCHEME, Code, Concept
+from fedheart.tasks.cmr.clinic.measures import QUANTITIES
+
+CARDIAC_MRI: Code = ("241620005", "SCT", "Cardiac MRI")
+
+SITES: dict[str, Code] = {
+    "lv": ("87878005", "SCT", "Left ventricle"),
+    "rv": ("53085002", "SCT", "Right ventricle"),
+}
+NAMES: dict[str, Code] = {
+    "lv_edv_ml": ("8821-1", "LN", "Left Ventricular ED Volume"),
+    "lv_esv_ml": ("8823-7", "LN", "Left Ventricular ES Volume"),
+    "lv_sv_ml": ("90096001", "SCT", "Stroke Volume"),
+    "lv_svi_ml_m2": ("277381004", "SCT", "Stroke Index"),
+    "lv_ef_pct": ("8811-2", "LN", "Left ventricular ejection fraction by MR"),
+    "lv_mass_g": ("18087-7", "LN", "Left Ventricle Mass"),
+    "rv_edv_ml": ("8822-9", "LN", "Right Ventricular ED Volume"),
+    "rv_esv_ml": ("8824-5", "LN", "Right Ventricular ES Volume"),
+    "rv_sv_ml": ("429483009", "SCT", "RV Stroke Volume"),
+    "rv_svi_ml_m2": ("429619008", "SCT", "RV Stroke Index"),
+    "rv_ef_pct": ("8818-7", "LN", "Right ventricular ejection fraction by MR"),
+}
+
+
+def _concept(key: str, ventricle: str, name: str, unit: str) -> Concept:
+    ucum = unit.replace("²", "2")
+    private = (key, PRIVATE_SCHEME, f"{ventricle.upper()} {name}")
+    return Concept(NAMES.get(key, private), (ucum, "UCUM", ucum), SITES[ventricle])
+
+
+CONCEPTS: Mapping[str, Concept] = {
+    **{key: _concept(key, q.ventricle, q.name, q.unit) for key, q in QUANTITIES.items()},
+    **{f"{v}_volume_ml": _concept(f"{v}_volume_ml", v, "volume", "ml") for v in SITES},
+}

@@ -1,0 +1,203 @@
+"""The paper's evaluation, from sums and counts alone."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from fedheart.tally import Moments, Tally
+from fedheart.tasks.clinic import Table
+from fedheart.tasks.cmr.clinic.anatomy import PHASES, VENTRICLE_OF, VENTRICLES
+from fedheart.tasks.cmr.clinic.criteria import GRADES
+from fedheart.tasks.cmr.clinic.figures import ARVC_CELLS, EVALUATED, METHODS, PLACES
+from fedheart.tasks.cmr.clinic.measures import QUANTITIES
+
+ABSENT = "–"
+STRUCTURE_NAMES = {"lv": "LV", "myo": "Myocardium", "rv": "RV"}
+BRACKETS = "Brackets hold 95% confidence intervals."
+
+Row = tuple[str, ...]
+
+
+def pooled_tables(tally: Tally) -> list[Table]:
+    own = {name.removeprefix("cmr/"): m for name, m in tally.items() if name.startswith("cmr/")}
+    agreement = ("Measure", "Patients", "Mean absolute error", "Bias", "Limits", "Pearson r")
+    limits = f"Bias is model less expert, and limits of agreement are bias ± 1.96 SD. {BRACKETS}"
+    tables = [
+        Table("Measures against the expert's", agreement, tuple(_agreement(own, "auto")), limits),
+        Table(
+            "Measures after simulated basal correction",
+            agreement,
+            tuple(_agreement(own, "basal")),
+            "Each ventricle's most basal slice is replaced by the expert's.",
+        ),
+        Table(
+            "Coverage of the 90% intervals",
+            ("Measure", "Patients", "Covered (%)", "Mean width"),
+            tuple(_coverage(own)),
+        ),
+        Table(
+            "Overlap by phase",
+            ("Structure", "Phase", "Method", "Patients", "Dice", "Hausdorff (mm)"),
+            tuple(_overlap(own)),
+        ),
+        Table(
+            "Where the wrong voxels lie (%)",
+            ("Structure", "Patients", "Basal slice", "Mid", "Apical slice", "Beyond either end"),
+            tuple(_places(own)),
+        ),
+        Table(
+            "Choice of phase (% of the cycle)",
+            ("Ventricle", "Phase", "Method", "Patients", "Bias", "Limits"),
+            tuple(_phases(own)),
+        ),
+        Table(
+            "Task Force grade against the expert's",
+            ("Method", "Patients", "Agreement (%)", "Cohen's κ", "Disagreements (expert → model)"),
+            tuple(_grades(own)),
+            "For patients whose wall motion is recorded.",
+        ),
+        Table(
+            "Task Force grade against the diagnosis of ARVC",
+            ("Grade", "Contours", "Sensitivity (%)", "Specificity (%)", "McNemar p"),
+            tuple(_diagnosis(own)),
+            "The exact McNemar test compares the model's right answers with the expert's.",
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def measure_name(key: str) -> str:
+    quantity = QUANTITIES[key]
+    return f"{quantity.ventricle.upper()} {quantity.name} ({quantity.unit})"
+
+
+def p_value(p: float) -> str:
+    if math.isnan(p):
+        return ABSENT
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _bracketed(value: float, interval: tuple[float, float] | None, digits: int) -> str:
+    shown = f"{value:z.{digits}f}"
+    return f"{shown} [{interval[0]:z.{digits}f}, {interval[1]:z.{digits}f}]" if interval else shown
+
+
+def _mean(m: Moments | None, digits: int = 1, low: float = 0, high: float = math.inf) -> str:
+    if m is None:
+        return ABSENT
+    interval = m.interval()
+    return _bracketed(m.mean, interval and (max(interval[0], low), min(interval[1], high)), digits)
+
+
+def _bland_altman(error: Moments) -> Row:
+    bias = _mean(error, low=-math.inf)
+    if error.sd is None:
+        return bias, ABSENT
+    return bias, f"{error.mean - 1.96 * error.sd:z.1f} to {error.mean + 1.96 * error.sd:z.1f}"
+
+
+def _wilson(hits: int, n: int) -> tuple[float, float]:
+    low, high = stats.binomtest(hits, n).proportion_ci(method="wilson")
+    return low, high
+
+
+def _percent(hits: int, n: int) -> str:
+    if not n:
+        return ABSENT
+    low, high = _wilson(hits, n)
+    return _bracketed(100 * hits / n, (100 * low, 100 * high), 0)
+
+
+def _pearson(x: Moments | None, y: Moments | None, difference: Moments) -> str:
+    """From var(x − y) = var(x) + var(y) − 2 cov(x, y), with Fisher's interval."""
+    if not (x and y and x.sd and y.sd and x.n == y.n == difference.n > 3):
+        return ABSENT
+    r = (x.sd**2 + y.sd**2 - (difference.sd or 0) ** 2) / (2 * x.sd * y.sd)
+    z, half = math.atanh(np.clip(r, -1 + 1e-12, 1 - 1e-12)), 1.959964 / math.sqrt(x.n - 3)
+    return _bracketed(math.tanh(z), (math.tanh(z - half), math.tanh(z + half)), 3)
+
+
+def _agreement(tally: Tally, method: str) -> Iterator[Row]:
+    for key in EVALUATED:
+        if error := tally.get(f"{key}/{method}/error"):
+            pair = tally.get(f"{key}/{method}/value"), tally.get(f"{key}/reference")
+            size = _mean(tally.get(f"{key}/{method}/abs_error"))
+            r = _pearson(*pair, error)
+            yield measure_name(key), str(error.n), size, *_bland_altman(error), r
+
+
+def _coverage(tally: Tally) -> Iterator[Row]:
+    for key in EVALUATED:
+        if covered := tally.get(f"{key}/covered"):
+            share = _percent(round(covered.sum), covered.n)
+            yield measure_name(key), str(covered.n), share, _mean(tally.get(f"{key}/width"))
+
+
+def _overlap(tally: Tally) -> Iterator[Row]:
+    for name, shown in STRUCTURE_NAMES.items():
+        for phase in PHASES:
+            for method, how in METHODS.items():
+                prefix = f"overlap/{name}/{phase}/{method}"
+                if dice := tally.get(f"{prefix}/dice"):
+                    scores = _mean(dice, 3, high=1), _mean(tally.get(f"{prefix}/hd_mm"))
+                    yield shown, phase.upper(), how, str(dice.n), *scores
+
+
+def _places(tally: Tally) -> Iterator[Row]:
+    for name in VENTRICLE_OF:
+        shares = [tally.get(f"slices/{name}/{place}") for place in PLACES]
+        if shares[0]:
+            yield STRUCTURE_NAMES[name], str(shares[0].n), *(_mean(m, high=100) for m in shares)
+
+
+def _phases(tally: Tally) -> Iterator[Row]:
+    for v in VENTRICLES:
+        for phase in PHASES:
+            for method, how in METHODS.items():
+                if error := tally.get(f"phase/{v}/{phase}/{method}"):
+                    yield v.upper(), phase.upper(), how, str(error.n), *_bland_altman(error)
+
+
+def _counts(tally: Tally, names: list[str]) -> np.ndarray | None:
+    if not all(name in tally for name in names):
+        return None
+    return np.array([round(tally[name].sum) for name in names])
+
+
+def _grades(tally: Tally) -> Iterator[Row]:
+    pairs = [(expert, model) for expert in GRADES for model in GRADES]
+    for method, how in METHODS.items():
+        counts = _counts(tally, [f"tfc/{method}/{expert}/{model}" for expert, model in pairs])
+        if counts is None:
+            continue
+        confusion = counts.reshape(len(GRADES), len(GRADES))
+        n, agreed = int(counts.sum()), int(confusion.trace())
+        chance = float(confusion.sum(axis=0) @ confusion.sum(axis=1)) / n**2
+        kappa = ABSENT
+        if chance < 1:
+            # The agreement's own interval carries over, and stays open at perfect agreement.
+            k, low, high = ((p - chance) / (1 - chance) for p in (agreed / n, *_wilson(agreed, n)))
+            kappa = _bracketed(k, (max(low, -1), high), 2)
+        wrong = [f"{a} → {b}: {c}" for (a, b), c in zip(pairs, counts, strict=True) if c and a != b]
+        yield how, str(n), _percent(agreed, n), kappa, "; ".join(wrong) or ABSENT
+
+
+def _diagnosis(tally: Tally) -> Iterator[Row]:
+    for level, shown in (("minor", "Minor or major"), ("major", "Major")):
+        for method, how in METHODS.items():
+            counts = _counts(tally, [f"arvc/{method}/{level}/{cell}" for cell in ARVC_CELLS])
+            if counts is None:
+                continue
+            cells = counts.reshape(2, 2, 2)  # Has ARVC, expert's answer, model's answer.
+            if method == "auto":
+                yield shown, "Expert", *_accuracy(cells.sum(axis=2)), ABSENT
+            expert_only = int(cells[1, 1, 0] + cells[0, 0, 1])
+            discordant = expert_only + int(cells[1, 0, 1] + cells[0, 1, 0])
+            p = stats.binomtest(expert_only, discordant).pvalue if discordant else 1.0
+            yield shown, how, *_accuracy(cells.sum(axis=1)), p_value(p)
+
+
+def _accuracy(by_diagnosis: np.ndarray) -> Row:
+    return tuple(_percent(int(by_diagnosis[i, i]), int(by_diagnosis[i].sum())) for i in (1, 0))
