@@ -1,0 +1,238 @@
+"""`fedheart site`. Heavy libraries are imported only when a command runs."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedheart.cli.output import JsonOption, print_json, print_table, tell
+from fedheart.errors import FedheartError
+
+if TYPE_CHECKING:
+    from fedheart_client.home import SiteHome
+    from fedheart_client.work.records import SiteRun
+
+app = typer.Typer(help="Take part as a hospital.", rich_markup_mode=None)
+
+DEFAULT_FOLDER = Path("~/.fedheart/site")
+
+Folder = Annotated[
+    Path, typer.Option("--dir", envvar="FEDHEART_SITE_DIR", help="The site's folder.")
+]
+
+
+@app.command()
+def join(
+    invitation: Annotated[str, typer.Argument(help="The invitation, or a file that holds it.")],
+    data: Annotated[Path | None, typer.Option(help="The folder of scans to offer.")] = None,
+    labels: Annotated[
+        str | None, typer.Option(help="What its label values mean, as in rv=1,myo=2,lv=3.")
+    ] = None,
+    proxy: Annotated[
+        str | None, typer.Option(help="http://HOST:PORT, or none. [default: HTTPS_PROXY]")
+    ] = None,
+    also_trust: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="A TLS-inspecting proxy's authority.")
+    ] = None,
+    folder: Folder = DEFAULT_FOLDER,
+) -> None:
+    """Make this site's key and settings, and join the server that invited it."""
+    from fedheart_client.home import SiteHome
+    from fedheart_client.setup import read_invitation, set_up_site
+
+    tables: dict[str, Any] = {}
+    if data:
+        tables["datasets"] = {"local": {"path": str(data.absolute())}}
+    if labels is not None:
+        from fedheart.cases import parse_label_values
+
+        if not data:
+            raise FedheartError("--labels describes the folder given with --data. Give both.")
+        tables["datasets"]["local"]["labels"] = parse_label_values(labels)
+    network = {"proxy": proxy, "also_trust": also_trust and str(also_trust.absolute())}
+    if any(network.values()):
+        tables["network"] = {key: value for key, value in network.items() if value}
+    home = SiteHome(folder)
+    set_up_site(home, read_invitation(invitation), tables)
+    tell(f"Joined {home.enrolment().url} as {home.name}. The settings are {home.settings_file}.")
+    first = "" if home.settings().datasets else "name your data folder there, then run "
+    tell(f"Next: {first}`fedheart site check` and `fedheart site start`.")
+
+
+@app.command()
+def check(
+    network_only: Annotated[
+        bool, typer.Option("--network-only", help="Leave out the disk, device and data.")
+    ] = False,
+    folder: Folder = DEFAULT_FOLDER,
+    as_json: JsonOption = False,
+) -> None:
+    """Test the settings, the way to the server, the machine and the data."""
+    from dataclasses import asdict
+
+    from fedheart_client.check import check_site
+    from fedheart_client.home import SiteHome
+
+    checks = []
+    for found in check_site(SiteHome(folder), network_only=network_only):
+        checks.append(found)
+        if not as_json:
+            detail = found.detail.replace("\n", "\n" + " " * 24)
+            print(f"{found.state:8} {found.item:14} {detail}", flush=True)
+    failed = [found.item for found in checks if found.state == "failed"]
+    if as_json:
+        print_json({"ok": not failed, "checks": [asdict(found) for found in checks]})
+    if failed:
+        raise FedheartError(f"These checks failed: {', '.join(failed)}.")
+
+
+@app.command()
+def start(
+    folder: Folder = DEFAULT_FOLDER,
+    simulated: Annotated[bool, typer.Option("--simulated", hidden=True)] = False,
+) -> None:
+    """Connect to the server and work on approved studies, until stopped."""
+    from fedheart_client.home import SiteHome
+    from fedheart_client.service import serve
+
+    serve(SiteHome(folder), simulated=simulated)
+
+
+@app.command()
+def status(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
+    """List the studies that have reached this site, and its runs."""
+    from fedheart.transport.process import is_locked
+    from fedheart_client.studies import Studies
+    from fedheart_client.work.records import list_runs
+
+    home = _open(folder)
+    url, running = home.enrolment().url, is_locked(home.path)
+    studies = [
+        {"id": s.id[:12], "name": s.study.name, "task": s.study.task, "state": s.state}
+        for s in Studies(home.path).list()
+    ]
+    runs = [_run_facts(home, run) for run in list_runs(home.path)]
+    if as_json:
+        facts = {"site": home.name, "server": url, "running": running}
+        return print_json({**facts, "studies": studies, "runs": runs})
+    print(f"{home.name}, enrolled at {url}, is {'running' if running else 'not running'}.")
+    if not studies:
+        return print("No study has reached it yet.")
+    print_table(
+        ("Study", "Name", "Task", "State"),
+        ((s["id"], repr(s["name"]), s["task"], s["state"]) for s in studies),
+    )
+    return _print_runs(runs)
+
+
+@app.command()
+def approve(
+    study: Annotated[
+        str | None, typer.Argument(help="Its name or id. [default: the one that is pending]")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking.")] = False,
+    folder: Folder = DEFAULT_FOLDER,
+) -> None:
+    """Show what a study will send, and approve it."""
+    from fedheart_client.studies import Studies, describe
+
+    home = _open(folder)
+    studies, settings = Studies(home.path), home.settings()
+    record = studies.find(study)
+    print(describe(record, settings.policy, settings.datasets), flush=True)
+    if not yes:
+        tell("Approve this study? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise FedheartError("The study is not approved. To approve it, answer y or give --yes.")
+    studies.approve(record)
+    tell(f"Approved. To end it at any time: `fedheart site withdraw {record.id[:12]}`.")
+
+
+@app.command()
+def withdraw(
+    study: Annotated[str, typer.Argument(help="Its name or id.")], folder: Folder = DEFAULT_FOLDER
+) -> None:
+    """Leave a study, or decline it. Nothing more is sent for it, even from a round under way."""
+    from fedheart_client.studies import Studies
+
+    studies = Studies(_open(folder).path)
+    record = studies.find(study)
+    studies.withdraw(record)
+    tell(f"Withdrew from {record.study.name!r}. What was sent before stays in the model.")
+
+
+@app.command()
+def audit(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
+    """Verify the audit log, and say what has left this site, when, and for which study."""
+    from fedheart_client import audit
+
+    entries = audit.AuditLog(_open(folder).path).entries()
+    if as_json:
+        return print_json({"intact": True, "entries": [e.model_dump(mode="json") for e in entries]})
+    if not entries:
+        return print("The audit log is empty: nothing has left this site.")
+    print(*audit.tell(entries), sep="\n")
+    return print(f"The log is intact: {len(entries)} entries, ending in hash {entries[-1].hash}.")
+
+
+@app.command("opt-out")
+def opt_out(
+    patient: Annotated[str, typer.Argument(help="The identifier, as the data set has it.")],
+    list_only: Annotated[
+        bool, typer.Option("--list-only", help="Only list the runs that used the patient.")
+    ] = False,
+    folder: Folder = DEFAULT_FOLDER,
+    as_json: JsonOption = False,
+) -> None:
+    """Stop using a patient, erase their copies, and list the runs that used them."""
+    from fedheart_client.opt_out import opt_out, runs_that_used
+
+    home = _open(folder)
+    used = (runs_that_used if list_only else opt_out)(home.path, patient)
+    runs = [_run_facts(home, run) for run in used]
+    if not list_only:
+        tell(f"{patient} is on the opt-out list, and the copies of their data here are erased.")
+    if as_json:
+        print_json({"patient": patient, "runs": runs})
+    elif runs:
+        _print_runs(runs)
+    else:
+        print(f"No run has used {patient}. If one should have, check the spelling.")
+
+
+def _open(folder: Path) -> "SiteHome":
+    from fedheart_client.home import SiteHome
+
+    home = SiteHome(folder)
+    home.require(home.settings_file)
+    return home
+
+
+def _run_facts(home: "SiteHome", run: "SiteRun") -> dict[str, Any]:
+    from fedheart_client.work.records import RunFiles
+
+    model = RunFiles(home.path, run.id).model
+    return {
+        **run.model_dump(include={"id", "study_name", "rounds_trained", "hours", "left_out"}),
+        "finished": run.finished,
+        "model": str(model) if model.exists() else None,
+    }
+
+
+def _print_runs(runs: list[dict[str, Any]]) -> None:
+    if runs:
+        print_table(
+            ("Run", "Study", "Rounds", "Hours", "Left out", "Model"),
+            (
+                (
+                    r["id"],
+                    repr(r["study_name"]),
+                    r["rounds_trained"],
+                    r["hours"],
+                    len(r["left_out"]),
+                    r["model"],
+                )
+                for r in runs
+            ),
+        )

@@ -1,0 +1,88 @@
+"""A site's folder: its settings, its key, and its place in a federation."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field, StringConstraints
+
+from fedheart.config import Settings, load_toml
+from fedheart.errors import FedheartError
+from fedheart.protocol.settings import DatasetName
+from fedheart.protocol.store import Stored, read_record
+from fedheart.transport.enrolment import ServerUrl
+from fedheart_client.policy import Dataset, Policy
+
+
+class NetworkSettings(Settings):
+    proxy: Annotated[str, StringConstraints(pattern=r"^(none|https?://\S+)$")] | None = None
+    """`http://HOST:PORT`, or `none`. The default follows HTTPS_PROXY and NO_PROXY."""
+
+    also_trust: Path | None = None
+    """A PEM file of more authorities to trust, such as that of a TLS-inspecting proxy."""
+
+    server: ServerUrl | None = None
+    """The server's address, if it has moved since the invitation."""
+
+
+class ComputeSettings(Settings):
+    device: Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto` takes a GPU where there is one."""
+
+    threads: int | None = Field(None, ge=1, le=1024)
+    """CPU threads for training. The default is one for each core."""
+
+
+class SiteSettings(Settings):
+    """`site.toml`."""
+
+    datasets: dict[DatasetName, Dataset] = Field(default_factory=dict)
+    policy: Policy = Field(default_factory=Policy)
+    compute: ComputeSettings = ComputeSettings()
+    network: NetworkSettings = NetworkSettings()
+
+
+class Enrolment(Stored):
+    site: str
+    url: ServerUrl
+    authority: str
+    joined: AwareDatetime
+
+
+class SiteHome:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.settings_file = self.path / "site.toml"
+        self.key_file = self.path / "site.key"
+        self.enrolment_file = self.path / "enrolment.json"
+        self.log_file = self.path / "logs" / "site.log"
+
+    @property
+    def name(self) -> str:
+        return self.enrolment().site if self.enrolment_file.exists() else self.path.name
+
+    def settings(self) -> SiteSettings:
+        """Read `site.toml` afresh. Relative paths in it start from the site's folder."""
+        self.require(self.settings_file)
+        settings = load_toml(SiteSettings, self.settings_file)
+        datasets = {
+            name: dataset.model_copy(update={"path": self._resolve(dataset.path)})
+            for name, dataset in settings.datasets.items()
+        }
+        network = settings.network
+        if network.also_trust:
+            network = network.model_copy(update={"also_trust": self._resolve(network.also_trust)})
+        return settings.model_copy(update={"datasets": datasets, "network": network})
+
+    def enrolment(self) -> Enrolment:
+        self.require(self.enrolment_file)
+        return read_record(Enrolment, self.enrolment_file)
+
+    def _resolve(self, path: Path) -> Path:
+        return self.path / path.expanduser()
+
+    def require(self, file: Path) -> None:
+        if not file.exists():
+            raise FedheartError(
+                f"{self.path} has no {file.name}, so it is not a site that has joined. "
+                "Run `fedheart site join INVITATION`, or name the site's folder with --dir."
+            )

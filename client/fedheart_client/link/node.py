@@ -1,0 +1,96 @@
+"""The long-lived node: it hands each request to the installed ClientApp, and runs nothing else."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.common.constant import ErrorCode
+
+from fedheart.transport import HEARTBEAT_INTERVAL_S
+from fedheart.transport.parcels import Parcel, ParcelError, pack
+from fedheart_client.home import SiteHome
+from fedheart_client.link.connection import Connection, NotEnrolledError
+from fedheart_client.link.joining import read_key
+from fedheart_client.link.route import RefusedError, Route, UnreachableError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_FIRST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 3
+
+
+class Node:
+    def __init__(self, home: SiteHome, app: ClientApp) -> None:
+        enrolment = home.enrolment()
+        route = Route(enrolment.url, enrolment.authority, home.settings().network)
+        self._connection = Connection(route, read_key(home.key_file))
+        self._greeting = f"Connected to {route.url} as {enrolment.site}."
+        self._home = home
+        self._app = app
+        self._context: Context | None = None
+
+    def serve(self) -> None:
+        """Answer requests until the process is stopped or the key is revoked."""
+        self._persist(self._connection.heartbeat)
+        log.info("%s", self._greeting)
+        threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
+        try:
+            while True:
+                self._answer_next()
+        finally:
+            self._connection.leave()
+
+    def _answer_next(self) -> None:
+        try:
+            if request := self._connection.receive(self._persist):
+                self._connection.send(self._handle(request), self._persist)
+        except (RefusedError, ParcelError) as error:
+            if isinstance(error, RefusedError) and error.code in ("stale", "not-yours"):
+                log.info("The server has moved on from its last request.")
+            else:
+                log.warning("An exchange with the server failed: %s.", error)
+                time.sleep(_LONGEST_PAUSE_S)  # The request will be offered again.
+
+    def _handle(self, request: Message) -> Parcel:
+        run_id, node_id = request.metadata.run_id, request.metadata.dst_node_id
+        if self._context is None or self._context.run_id != run_id:
+            node_config = {"site-dir": str(self._home.path)}
+            self._context = Context(run_id, node_id, dict(node_config), RecordDict(), {})
+        try:
+            return pack(self._app(request, self._context))
+        except Exception as error:
+            # The text may name a patient, so it stays here.
+            log.exception("Could not answer a request: %s", error)
+            return pack(Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION), reply_to=request))
+
+    def _persist(self, request: Callable[[], T]) -> T:
+        """Repeat a request until the server answers. Each one is safe to repeat."""
+        pause_s, reported = _FIRST_PAUSE_S, None
+        while True:
+            try:
+                answer = request()
+            except UnreachableError as error:
+                # Proxies drop idle connections all day: only a lasting fault is news.
+                if pause_s > 1 and error.step != reported:
+                    log.warning("%s This site keeps trying.", error)
+                    reported = error.step
+                time.sleep(pause_s)
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            else:
+                if reported:
+                    log.info("%s", self._greeting)
+                return answer
+
+    def _keep_beating(self) -> None:
+        """Stay online through a long round. The main thread reports any fault."""
+        while True:
+            time.sleep(HEARTBEAT_INTERVAL_S / 2)
+            with contextlib.suppress(UnreachableError, RefusedError, NotEnrolledError):
+                self._connection.heartbeat()

@@ -1,0 +1,49 @@
+"""A site's process."""
+
+import importlib
+import os
+import signal
+import sys
+import time
+
+from fedheart.transport.enrolment import Invitation
+from fedheart.transport.process import begin_service, end_with_parent, locked, thread_limits
+from fedheart_client.home import SiteHome
+from fedheart_client.link.joining import join
+from fedheart_client.link.route import UnreachableError
+
+
+def serve(home: SiteHome, *, simulated: bool = False) -> None:
+    """Work for the federation until stopped. A simulated site is invited on standard input."""
+    settings = home.settings()
+    if simulated:
+        invitation = Invitation.decode(sys.stdin.readline())
+        end_with_parent()
+    else:
+        home.enrolment()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    with locked(home.path, f"A site is already running from {home.path}."):
+        begin_service(home.path, home.log_file, simulated=simulated)
+        if settings.compute.threads:
+            os.environ.update(thread_limits(settings.compute.threads))
+
+        from fedheart.hardware import pick_device
+        from fedheart_client.app import app
+        from fedheart_client.link.node import Node
+
+        pick_device(settings.compute.device)
+        importlib.import_module("fedheart_client.work.session")  # So that no round waits for it.
+        if simulated:
+            _join_once_up(home, invitation)
+        Node(home, app).serve()
+
+
+def _join_once_up(home: SiteHome, invitation: Invitation) -> None:
+    while True:
+        try:
+            return join(home, invitation, home.settings().network)
+        except UnreachableError as error:
+            if error.step != "connection":
+                raise
+            time.sleep(0.2)

@@ -1,0 +1,69 @@
+"""What a coordinator does to the server's folder. The server need not be running."""
+
+import shutil
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+from fedheart.protocol.store import read_record
+from fedheart.transport.enrolment import Invitation
+from fedheart.transport.process import is_locked, make_private_folder
+from fedheart_server.home import ServerHome, ServerSettings
+from fedheart_server.link.certificates import Authority, ServerCertificate
+from fedheart_server.link.register import Presence, Register
+
+
+def create_server(path: Path, settings: ServerSettings) -> ServerHome:
+    home = ServerHome(path)
+    if home.settings_file.exists():
+        raise FedheartError(
+            f"{home.path} already holds a server. To change its names or port, edit "
+            f"{home.settings_file.name} there and start it again: sites need no new invitation."
+        )
+    if home.path.exists() and any(home.path.iterdir()):
+        raise FedheartError(f"{home.path} is not empty. Name a new folder with --dir.")
+    if settings.certificate:
+        ServerCertificate(home, settings).refresh()
+    make_private_folder(home.path)
+    try:
+        if not settings.certificate:
+            Authority(home.tls).create()
+        Register(home.register_file).create()
+        home.runs.mkdir()
+        content = tomli_w.dumps(settings.model_dump(mode="json", exclude_none=True))
+        write_atomically(home.settings_file, content)
+    except BaseException:
+        shutil.rmtree(home.path)
+        raise
+    return home
+
+
+def invite(home: ServerHome, name: str, life: timedelta) -> Invitation:
+    settings = home.settings()
+    authority = ServerCertificate(home, settings).authority_pem()
+    token, expires = Register(home.register_file).invite(name, life)
+    return Invitation(
+        site=name, urls=settings.urls, authority=authority, token=token, expires=expires
+    )
+
+
+def is_running(home: ServerHome) -> bool:
+    return is_locked(home.path)
+
+
+def list_sites(home: ServerHome) -> list[dict[str, Any]]:
+    online: tuple[str, ...] = ()
+    if home.presence_file.exists() and is_running(home):
+        online = read_record(Presence, home.presence_file).online
+    return [
+        {
+            **entry.model_dump(mode="json", include={"name", "joined", "expires", "revoked"}),
+            "state": entry.state,
+            "online": entry.state == "joined" and name in online,
+        }
+        for name, entry in sorted(Register(home.register_file).sites().items())
+    ]

@@ -1,0 +1,127 @@
+"""`fedheart server`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedheart.cli.output import JsonOption, print_json, print_table, tell
+from fedheart_server.cli import DEFAULT_FOLDER, Folder
+
+app = typer.Typer(help="Set up and run the coordinator's server.", rich_markup_mode=None)
+
+SiteName = Annotated[str, typer.Argument(help="The hospital's name in studies and reports.")]
+
+
+@app.command()
+def init(
+    name: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A host name or address that hospitals will dial. It can be repeated. "
+            "[default: this machine's name, and localhost]"
+        ),
+    ] = None,
+    port: Annotated[int, typer.Option(help="The port that hospitals will dial.")] = 8443,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS:PORT", help="Where to listen. [default: 0.0.0.0:PORT]"),
+    ] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(help="Your institution's PEM certificate and intermediates.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(help="That certificate's private key.")] = None,
+    authority: Annotated[Path | None, typer.Option(help="That certificate's root.")] = None,
+    folder: Folder = DEFAULT_FOLDER,
+) -> None:
+    """Make the server's folder, with its settings and a certificate authority."""
+    import socket
+
+    from fedheart.config import validate
+    from fedheart_server.administration import create_server
+    from fedheart_server.home import ServerSettings
+
+    files = {"certificate": certificate, "key": key, "authority": authority}
+    values = {
+        "names": list(dict.fromkeys(name or [socket.getfqdn(), "localhost"])),
+        "port": port,
+        "listen": listen,
+        **{role: file.absolute() for role, file in files.items() if file},
+    }
+    settings = validate(ServerSettings, values, "server init")
+    home = create_server(folder, settings)
+    tell(f"Made a server in {home.path}. Hospitals will dial {' or '.join(settings.urls)}.")
+    tell("Next: `fedheart server start`, and `fedheart server invite NAME` for each hospital.")
+
+
+@app.command()
+def start(
+    folder: Folder = DEFAULT_FOLDER,
+    simulation: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Serve the hospitals and work through the runs, until stopped."""
+    from fedheart_server.home import ServerHome
+
+    home = ServerHome.open(folder)
+
+    from fedheart_server.service import serve
+
+    serve(home, simulation)
+
+
+@app.command()
+def invite(
+    name: SiteName,
+    hours: Annotated[float, typer.Option(min=0, max=2160, help="How long it is valid.")] = 168,
+    folder: Folder = DEFAULT_FOLDER,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a single-use invitation for one hospital."""
+    import math
+    from datetime import timedelta
+
+    from fedheart_server import administration
+    from fedheart_server.home import ServerHome
+
+    if math.isnan(hours):
+        raise typer.BadParameter("it must be a number.", param_hint="--hours")
+    invitation = administration.invite(ServerHome.open(folder), name, timedelta(hours=hours))
+    if as_json:
+        expires = invitation.expires.isoformat()
+        return print_json({"site": name, "invitation": invitation.encode(), "expires": expires})
+    print(invitation.encode())
+    return tell(
+        f"Send this to {name} by a route that you trust: whoever uses it first joins under that "
+        f"name. It is valid until {invitation.expires:%Y-%m-%d %H:%M} UTC, for "
+        "`fedheart site join INVITATION --data FOLDER`."
+    )
+
+
+@app.command()
+def revoke(name: SiteName, folder: Folder = DEFAULT_FOLDER) -> None:
+    """Shut a hospital out at once, or cancel its invitation."""
+    from fedheart_server.home import ServerHome
+    from fedheart_server.link.register import Register
+
+    Register(ServerHome.open(folder).register_file).revoke(name)
+    tell(f"Revoked {name}. To let it back in, invite it again.")
+
+
+@app.command()
+def sites(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
+    """List the hospitals, and say which are online."""
+    from fedheart_server.administration import is_running, list_sites
+    from fedheart_server.home import ServerHome
+
+    home = ServerHome.open(folder)
+    running, found = is_running(home), list_sites(home)
+    if as_json:
+        return print_json({"server_running": running, "sites": found})
+    print_table(
+        ("Site", "State", "Online", "Joined"),
+        (
+            (s["name"], s["state"], "yes" if s["online"] else "no", (s["joined"] or "–")[:10])
+            for s in found
+        ),
+    )
+    return None if running else tell("The server is not running.")

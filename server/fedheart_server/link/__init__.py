@@ -1,0 +1,1 @@
+"""The server's end of the network: certificates, enrolment, and Flower's SuperLink."""

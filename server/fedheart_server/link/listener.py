@@ -1,0 +1,121 @@
+"""The one port of the server, served from a thread of its own."""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from fedheart.errors import FedheartError
+from fedheart.protocol.store import write_record
+from fedheart_server.home import ServerHome
+from fedheart_server.link.certificates import ServerCertificate
+from fedheart_server.link.fleet import Fleet
+from fedheart_server.link.register import Presence, Register
+from fedheart_server.link.superlink import SuperLink
+from fedheart_server.link.web import build_app
+
+log = logging.getLogger(__name__)
+
+_CHORES_EVERY_S = 0.5
+_CERTIFICATE_EVERY_S = 5
+
+
+@contextmanager
+def listening(home: ServerHome) -> Iterator[SuperLink]:
+    settings = home.settings()
+    certificate = ServerCertificate(home, settings)
+    certificate.refresh()
+    register = Register(home.register_file)
+    config = uvicorn.Config(
+        lambda: build_app(fleet, register),
+        factory=True,
+        ssl_context_factory=lambda *_: certificate.context,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,
+    )
+    server = uvicorn.Server(config)
+    runner = asyncio.Runner(loop_factory=config.get_loop_factory())
+    fleet = Fleet(register, runner.get_loop())
+    fleet.sync()
+    port = _bind(*settings.listen_address)
+
+    async def serve() -> None:
+        chores = asyncio.create_task(_Chores(home, fleet, certificate).forever())
+        await server.serve([port])
+        chores.cancel()
+
+    def run() -> None:
+        with runner:
+            runner.run(serve())
+
+    thread = threading.Thread(target=run, name="listener", daemon=True)
+    thread.start()
+    log.info("Listening on %s:%d for %s.", *settings.listen_address, ", ".join(settings.urls))
+    try:
+        yield fleet.link
+    finally:
+        fleet.release()
+        server.should_exit = server.force_exit = True
+        thread.join()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        if ":" in host:
+            return socket.create_server((host, port), family=socket.AF_INET6, dualstack_ipv6=True)
+        return socket.create_server((host, port))
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise FedheartError(
+            f"Cannot listen on {host}:{port}: {cause}. Set `listen` in server.toml to a free "
+            "port on an address of this machine."
+        ) from None
+
+
+class _Chores:
+    """Follows the register, says who is online, and keeps the certificate in date."""
+
+    def __init__(self, home: ServerHome, fleet: Fleet, certificate: ServerCertificate) -> None:
+        self._home = home
+        self._fleet = fleet
+        self._certificate = certificate
+        self._certificate_due = 0.0
+        self._online: set[str] | None = None
+
+    async def forever(self) -> None:
+        faults: set[str] = set()
+        while True:
+            for chore in (self._follow_sites, self._follow_certificate):
+                try:
+                    chore()
+                except (FedheartError, OSError) as error:
+                    fault = getattr(error, "strerror", None) or str(error)
+                    if fault not in faults:
+                        faults.add(fault)
+                        log.warning("%s", error)
+            await asyncio.sleep(_CHORES_EVERY_S)
+
+    def _follow_sites(self) -> None:
+        self._fleet.sync()
+        before, online = self._online, self._fleet.link.online()
+        if online != before:
+            self._online = online
+            for name in sorted(online ^ (before or set())):
+                log.info("%s is %s.", name, "online" if name in online else "offline")
+            write_record(self._home.presence_file, Presence(online=tuple(sorted(online))))
+
+    def _follow_certificate(self) -> None:
+        if time.monotonic() >= self._certificate_due:
+            self._certificate_due = time.monotonic() + _CERTIFICATE_EVERY_S
+            self._certificate.refresh()

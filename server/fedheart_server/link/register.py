@@ -1,0 +1,126 @@
+"""The register of sites: who is invited, who has joined with which key, who is revoked."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from pydantic import AwareDatetime
+
+from fedheart.config import Record, unknown
+from fedheart.errors import FedheartError
+from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.transport.process import locked
+
+MAX_NAME_LENGTH = 100
+
+
+class Entry(Record):
+    """One invitation and what became of it. The last entry under a name is the one in force."""
+
+    name: str
+    token_sha256: str
+    expires: AwareDatetime
+    public_key: str | None = None
+    joined: AwareDatetime | None = None
+    revoked: AwareDatetime | None = None
+
+    @property
+    def state(self) -> str:
+        if self.revoked:
+            return "revoked"
+        if self.joined:
+            return "joined"
+        return "invited" if datetime.now(UTC) < self.expires else "expired"
+
+
+class Presence(Stored):
+    """Who is connected, as the running server last wrote it."""
+
+    online: tuple[str, ...]
+
+
+class _Entries(Stored):
+    entries: list[Entry]
+
+
+class Register:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._content = b""
+        self._keys: dict[bytes, str] = {}
+
+    def create(self) -> None:
+        write_record(self._file, _Entries(entries=[]))
+
+    def sites(self) -> dict[str, Entry]:
+        return {entry.name: entry for entry in read_record(_Entries, self._file).entries}
+
+    def keys(self) -> dict[bytes, str]:
+        """The name behind each valid key, as of now: a revocation counts from the next request."""
+        content = self._file.read_bytes()
+        if content != self._content:
+            self._keys = {
+                entry.public_key.encode(): name
+                for name, entry in self.sites().items()
+                if entry.public_key and not entry.revoked
+            }
+            self._content = content
+        return self._keys
+
+    def invite(self, name: str, life: timedelta) -> tuple[str, datetime]:
+        """Return a token and its expiry. It replaces any unused invitation for `name`."""
+        if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip()):
+            raise FedheartError(
+                f"{name!r} cannot name a site. Use 1 to {MAX_NAME_LENGTH} printable characters, "
+                "with no space at either end."
+            )
+        token, expires = secrets.token_urlsafe(24), datetime.now(UTC) + life
+        with self._editing() as entries:
+            for entry in entries:
+                if entry.name.casefold() == name.casefold() and entry.state == "joined":
+                    raise FedheartError(
+                        f"{entry.name} has already joined. To give it a new key, first run "
+                        "`fedheart server revoke` on it."
+                    )
+            entries[:] = [entry for entry in entries if entry.joined or entry.name != name]
+            entries.append(Entry(name=name, token_sha256=_digest(token), expires=expires))
+        return token, expires
+
+    def enrol(self, token: str, public_key: str) -> str | None:
+        """Spend an invitation on a key, and return the site's name, or None if it is refused."""
+        digest = _digest(token)
+        with self._editing() as entries:
+            for index, entry in enumerate(entries):
+                if not secrets.compare_digest(entry.token_sha256, digest):
+                    continue
+                if entry.state == "joined" and entry.public_key == public_key:
+                    return entry.name  # The first answer was lost on its way.
+                if entry.state == "invited" and all(e.public_key != public_key for e in entries):
+                    joined = {"public_key": public_key, "joined": datetime.now(UTC)}
+                    entries[index] = entry.model_copy(update=joined)
+                    return entry.name
+        return None
+
+    def revoke(self, name: str) -> None:
+        with self._editing() as entries:
+            if name not in (names := {entry.name for entry in entries}):
+                raise FedheartError(f"Cannot revoke an {unknown('site', name, names)}.")
+            for index, entry in enumerate(entries):
+                if entry.name == name and not entry.revoked:
+                    entries[index] = entry.model_copy(update={"revoked": datetime.now(UTC)})
+
+    @contextmanager
+    def _editing(self) -> Iterator[list[Entry]]:
+        with locked(self._file.parent, f"{self._file} is being changed. Try again.", wait_s=20):
+            before = read_record(_Entries, self._file).entries
+            entries = list(before)
+            yield entries
+            if entries != before:
+                write_record(self._file, _Entries(entries=entries))
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

@@ -1,0 +1,94 @@
+"""All that the server's port answers: a greeting, enrolment, and the fleet routes."""
+
+import logging
+from datetime import UTC, datetime
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from fedheart import __version__
+from fedheart.config import Record
+from fedheart.protocol import PROTOCOL_VERSION
+from fedheart.transport import ENROL_PATH, HELLO_PATH
+from fedheart.transport.enrolment import EnrolRequest, Hello
+from fedheart_server.link.fleet import PATHS, Fleet
+from fedheart_server.link.limits import RateLimit, RefusedError, read_body
+from fedheart_server.link.register import Register
+
+log = logging.getLogger(__name__)
+
+_MAX_ENROL_BYTES = 4096
+
+
+def build_app(fleet: Fleet, register: Register) -> Starlette:
+    # Sites that prove their key are counted apart, so a stranger at their address, as behind
+    # one proxy, cannot use up their allowance.
+    strangers = RateLimit(per_second=5, burst=100)
+
+    def charge(request: Request) -> None:
+        strangers.charge(request.client.host if request.client else "")
+
+    async def hello(request: Request) -> Response:
+        charge(request)
+        return _json(
+            Hello(version=__version__, protocols=(PROTOCOL_VERSION,), time=datetime.now(UTC))
+        )
+
+    async def enrol(request: Request) -> Response:
+        charge(request)
+        try:
+            asked = EnrolRequest.model_validate_json(await read_body(request, _MAX_ENROL_BYTES))
+            name = register.enrol(asked.token, _canonical(asked.public_key))
+        except (ValueError, UnsupportedAlgorithm):
+            raise RefusedError("malformed") from None
+        if name is None:
+            log.warning("Refused an invitation that is unknown, used, expired or revoked.")
+            raise RefusedError("invitation")
+        log.info("%s has joined.", name)
+        return Response(status_code=204)
+
+    async def fleet_call(request: Request) -> Response:
+        try:
+            return await fleet.respond(request)
+        except RefusedError:
+            if not hasattr(request.state, "site"):
+                charge(request)
+            raise
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        if not isinstance(error, RefusedError):
+            try:
+                charge(request)
+                error = RefusedError("not-found")
+            except RefusedError as too_many:
+                error = too_many
+        return _json(error.refusal, error.status)
+
+    app = Starlette(
+        routes=[
+            *(Route(path, fleet_call, methods=["POST"]) for path in PATHS),
+            Route(HELLO_PATH, hello),
+            Route(ENROL_PATH, enrol, methods=["POST"]),
+        ],
+        exception_handlers={RefusedError: refuse, 404: refuse, 405: refuse},
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+def _canonical(public_key_pem: str) -> str:
+    """The key as Flower writes it, so that no other spelling can bring back a revoked one."""
+    key = serialization.load_pem_public_key(public_key_pem.encode())
+    if not (isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP384R1)):
+        raise ValueError("not a P-384 key")
+    pem = serialization.Encoding.PEM
+    return key.public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def _json(body: Record, status: int = 200) -> Response:
+    return Response(body.model_dump_json(), status, media_type="application/json")

@@ -1,0 +1,114 @@
+"""The server's runs. Their folders are the queue, so it survives anything that they do."""
+
+import contextlib
+import json
+import logging
+import re
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from fedheart.config import unknown
+from fedheart.errors import FedheartError
+from fedheart.study import Study
+from fedheart.transport.process import LOG_FORMAT, locked
+from fedheart_server.home import ServerHome
+from fedheart_server.link.register import Register
+from fedheart_server.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from flwr.serverapp import ServerApp
+
+    from fedheart_server.link.superlink import SuperLink
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY_S = 0.5
+
+
+class Queue:
+    def __init__(self, home: ServerHome) -> None:
+        self._home = home
+        self._register = Register(home.register_file)
+
+    def folders(self) -> list[Path]:
+        """Each is named NUMBER-STUDY, and the oldest comes first."""
+        named = (path for path in self._home.runs.iterdir() if re.match(r"[0-9]+-", path.name))
+        return sorted(named, key=_number)
+
+    def add(self, study: Study, initial_model: Path | None) -> RunFolder:
+        self._check_sites(study)
+        with locked(self._home.runs, "Another run is being added. Try again.", wait_s=60):
+            number = max(map(_number, self.folders()), default=0) + 1
+            words = re.sub(r"[^a-z0-9]+", "-", study.name.lower())[:40].strip("-")
+            path = self._home.runs / f"{number}-{words or 'study'}"
+            draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=self._home.runs))
+            try:
+                RunFolder.create(draft, study, initial_model)
+                draft.rename(path)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        return RunFolder(path)
+
+    def find(self, name: str | None) -> RunFolder:
+        """A run by its name or number. By default the one that is running, or else the newest."""
+        folders = self.folders()
+        if not folders:
+            raise FedheartError("There is no run yet. Start one with `fedheart run start STUDY`.")
+        if name is None:
+            return self._first("running") or RunFolder(folders[-1])
+        for path in folders:
+            if name in (path.name, str(_number(path))):
+                return RunFolder(path)
+        raise FedheartError(f"There is an {unknown('run', name, (p.name for p in folders))}.")
+
+    def work(self, link: "SuperLink", app: "ServerApp") -> NoReturn:
+        """Take the runs in turn. One that is found running was cut off, and goes on first."""
+        while True:
+            if run := self._first("running") or self._first("queued"):
+                self.execute(run, link, app)
+            time.sleep(_LOOK_EVERY_S)
+
+    def execute(self, run: RunFolder, link: "SuperLink", app: "ServerApp") -> None:
+        run_config = {
+            "run-dir": str(run.path),
+            "enrolled-sites": json.dumps(sorted(self._register.keys().values())),
+        }
+        copy = logging.FileHandler(run.log, encoding="utf-8")
+        copy.setFormatter(LOG_FORMAT)
+        logging.getLogger().addHandler(copy)
+        try:
+            with link.open_run(run_config) as (grid, context):
+                app(grid, context)
+        finally:
+            logging.getLogger().removeHandler(copy)
+            with contextlib.suppress(OSError):  # A full disk must not end the server.
+                copy.close()
+
+    def _first(self, state: str) -> RunFolder | None:
+        for path in self.folders():
+            # A damaged run holds up no other, and `run list` says what is wrong with it.
+            with contextlib.suppress(FedheartError, OSError):
+                if (run := RunFolder(path)).status().state == state:
+                    return run
+        return None
+
+    def _check_sites(self, study: Study) -> None:
+        sites = self._register.sites()
+        known = [name for name, entry in sites.items() if entry.state in ("invited", "joined")]
+        for name in (*study.federation.sites, *study.federation.evaluate_only):
+            if name not in known:
+                raise FedheartError(
+                    f"The study names an {unknown('site', name, known)}. "
+                    "A new site needs `fedheart server invite` first."
+                )
+        if not study.federation.sites and not self._register.keys():
+            raise FedheartError(
+                "No site has joined yet. Invite some with `fedheart server invite NAME`."
+            )
+
+
+def _number(path: Path) -> int:
+    return int(path.name.partition("-")[0])

@@ -1,0 +1,28 @@
+"""The server's process: the port in one thread, and the ServerApp in another."""
+
+import os
+import signal
+from pathlib import Path
+
+from fedheart.transport.process import begin_service, end_with_parent, locked
+from fedheart_server.app import app
+from fedheart_server.home import ServerHome
+from fedheart_server.link.listener import listening
+from fedheart_server.queue import Queue
+from fedheart_server.run_folder import RunFolder
+
+
+def serve(home: ServerHome, simulation: Path | None = None) -> None:
+    """Work through the queue until stopped, or carry out the one run of a `simulation`."""
+    if simulation:
+        end_with_parent()
+    # All that matters is on disk at every moment, so stopping takes the same path as a crash.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: os._exit(0))
+    with locked(home.path, f"A server is already running from {home.path}."):
+        begin_service(home.path, home.log_file, simulated=simulation is not None)
+        with listening(home) as link:
+            if simulation:
+                Queue(home).execute(RunFolder(simulation), link, app)
+                os._exit(0)
+            Queue(home).work(link, app)

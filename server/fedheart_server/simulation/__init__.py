@@ -1,0 +1,1 @@
+"""A federation on one machine: the same processes, TLS and enrolment as between hospitals."""

@@ -1,0 +1,161 @@
+"""A simulation's folder: a run, with each hospital's own folder under `sites/`."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedheart.config import validate
+from fedheart.errors import FedheartError
+from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.study import Study
+from fedheart.transport.process import locked, make_private_folder
+from fedheart_server.run_folder import RunFolder
+
+DEMO_SITES = 3
+
+
+class Sources(Stored):
+    """Where the hospitals' data comes from. Without `data`, they hold phantoms."""
+
+    data: tuple[Path, ...] = ()
+    sites: int | None = None
+    split_by: str | None = None
+    labels: dict[str, int] | None = None
+
+
+class _Setup(Stored):
+    """It names data folders, so it is kept under `sites/`."""
+
+    sources: Sources
+    study: Study
+    folders: dict[str, Path]
+    """Each site's data, absolute or from the site's own folder."""
+
+
+@contextmanager
+def claimed(out: Path, sources: Sources) -> Iterator[None]:
+    """Hold `out` for one simulation, if it is new, empty or a simulation's already."""
+    for data in sources.data:
+        if not data.is_dir():
+            raise FedheartError(f"{data} is not a folder. Give the folder that holds the scans.")
+        if out.resolve().is_relative_to(data):
+            raise FedheartError(
+                f"{out} is inside {data}, which is only read. Choose another --out."
+            )
+    if out.exists() and not out.is_dir():
+        raise FedheartError(f"{out} is a file. Give --out a new folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    with locked(out, f"Another simulation is using {out}. Wait for it, or choose another --out."):
+        names = {path.name for path in out.iterdir()}
+        begun = names == {"sites"} and all(
+            path.name.startswith(".draft-") for path in (out / "sites").iterdir()
+        )
+        if names and not begun and not _setup_file(out).exists():
+            raise FedheartError(f"{out} holds other files. Give --out a new or empty folder.")
+        yield
+
+
+def prepare(
+    out: Path, study: Study, sources: Sources, initial_model: Path | None
+) -> tuple[RunFolder, dict[str, Path]]:
+    """Return the run, new or to be resumed, and each site's data folder."""
+    if RunFolder.exists(out):
+        run, setup = RunFolder(out), read_record(_Setup, _setup_file(out))
+        _require_same(out, setup.study.model_dump(), study.model_dump())
+        if initial_model and _sha256(initial_model) != run.study.federation.initial_model:
+            raise _different(out, "from")
+        status = run.status()
+        if status.state == "failed" and status.round == 0:
+            # Nothing was learnt from the data, so the labels that made it fail can be put right.
+            sources_before = setup.sources.model_copy(update={"labels": sources.labels})
+            setup = setup.model_copy(update={"sources": sources_before})
+        _require_same(out, setup.sources.model_dump(), sources.model_dump())
+        write_record(_setup_file(out), setup)
+        return run, setup.folders
+
+    sites = out / "sites"
+    shutil.rmtree(sites, ignore_errors=True)  # What an interrupted first attempt left.
+    try:
+        make_private_folder(sites)
+        write_record(_setup_file(out), _Setup(sources=sources, study=study, folders={}))
+        folders = _gather(sites, study, sources)
+        write_record(_setup_file(out), _Setup(sources=sources, study=study, folders=folders))
+        return RunFolder.create(out, _with_sites(study, list(folders)), initial_model), folders
+    except FedheartError:
+        shutil.rmtree(sites)
+        raise
+
+
+def _setup_file(out: Path) -> Path:
+    return out / "sites" / ".simulation.json"
+
+
+def _gather(sites: Path, study: Study, sources: Sources) -> dict[str, Path]:
+    from fedheart.cases import deal_out, index_cases
+
+    if not sources.data:
+        names = [f"hospital-{number + 1}" for number in range(DEMO_SITES)]
+        task = study.task_record
+        for number, name in enumerate(names):
+            task.write_phantoms(sites / name / "data", number, task.demo_patients)
+        return dict.fromkeys(names, Path("data"))
+    if sources.sites is None and sources.split_by is None:
+        for data in sources.data:
+            index_cases(data, sources.labels)
+        return _named(sources.data)
+    (data,) = sources.data
+    dealt = sites / ".dealt"
+    shares = deal_out(
+        data, dealt, sites=sources.sites, column=sources.split_by, label_values=sources.labels
+    )
+    for name, share in shares.items():
+        (sites / name).mkdir()
+        share.rename(sites / name / "data")
+    dealt.rmdir()
+    return dict.fromkeys(shares, Path("data"))
+
+
+def _named(folders: tuple[Path, ...]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for folder in folders:
+        name = base = folder.name.strip()
+        number = 1
+        while name.casefold() in map(str.casefold, named):
+            number += 1
+            name = f"{base}-{number}"
+        named[name] = folder
+    return named
+
+
+def _with_sites(study: Study, names: list[str]) -> Study:
+    """Unless the study says otherwise, no round closes without every site."""
+    federation = study.federation
+    if strangers := sorted({*federation.sites, *federation.evaluate_only} - set(names)):
+        raise FedheartError(
+            f"The study names {', '.join(strangers)}, but the simulated sites are "
+            f"{', '.join(names)}. Use those names, or remove them from [federation]."
+        )
+    sites = federation.sites or tuple(names)
+    quorum = federation.quorum or len(set(sites) - set(federation.evaluate_only)) or None
+    values = study.model_dump()
+    values["federation"] |= {"sites": sites, "quorum": quorum}
+    return validate(Study, values, "The study")
+
+
+def _require_same(out: Path, before: Mapping[str, object], now: Mapping[str, object]) -> None:
+    if changed := [key.replace("_", "-") for key in now if now[key] != before[key]]:
+        raise _different(out, ", ".join(changed))
+
+
+def _different(out: Path, what: str) -> FedheartError:
+    return FedheartError(
+        f"{out} holds a different study (it differs in: {what}). Repeat the first command to "
+        "resume it, or choose another --out."
+    )
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()

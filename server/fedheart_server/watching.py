@@ -1,0 +1,85 @@
+"""Showing a run as it goes, and its results at the end."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from fedheart.cli.output import print_table, tell
+from fedheart.errors import FedheartError
+from fedheart_server.run_folder import RunFolder, RunStatus
+
+LIVE = ("queued", "running")
+
+_LOOK_EVERY_S = 0.1
+_LINE_EVERY_S = 10
+
+
+def describe(status: RunStatus) -> str:
+    if status.state not in LIVE:
+        return status.message or ""
+    parts = [status.activity[:1].upper() + status.activity[1:]] if status.activity else []
+    if status.rounds:
+        parts.append(f"{status.round} of {status.rounds} rounds done")
+    if status.seconds_left is not None:
+        parts.append(f"about {_duration(status.seconds_left)} left")
+    parts += [
+        f"{site} {code.words}" for site in status.waiting_for if (code := status.sites.get(site))
+    ]
+    return ", ".join(parts) + "." if parts else ""
+
+
+def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
+    """Show progress until the run ends: in place on a terminal, and as lines in a log.
+
+    `check` is called all the while, and may raise.
+    """
+    console = Console(stderr=True)
+    shown: tuple[str, bool] | None = None
+    shown_text, shown_at = "", 0.0
+    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+        while (status := run.status()).state in LIVE:
+            check()
+            text, step = describe(status), (status.activity, status.seconds_left is None)
+            due = step != shown or time.monotonic() - shown_at >= _LINE_EVERY_S
+            if text != shown_text and (due or sys.stderr.isatty()):
+                if sys.stderr.isatty():
+                    live.update(Text(text), refresh=True)
+                else:
+                    tell(text)
+                shown, shown_text, shown_at = step, text, time.monotonic()
+            time.sleep(_LOOK_EVERY_S)
+
+
+def require_finished(run: RunFolder) -> None:
+    status = run.status()
+    if status.state != "finished":
+        raise FedheartError(f"The run has {status.state}. {status.message or ''}".strip())
+
+
+def read_results(run: RunFolder) -> dict[str, Any]:
+    summary = json.loads(run.summary.read_bytes())
+    return {**summary, "model_file": str(run.model), "report_file": str(run.report)}
+
+
+def print_results(run: RunFolder) -> None:
+    structures = (read_results(run).get("test") or {}).get("structures") or {}
+    if structures:
+        print_table(
+            ("Structure", "Test Dice", "HD95 (mm)"),
+            ((name, s.get("dice"), s.get("hd95_mm")) for name, s in structures.items()),
+        )
+    else:
+        print("There is no test score: no site had enough test patients to report one.")
+    print(f"Model:  {run.model}\nReport: {run.report}")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
