@@ -45,13 +45,13 @@ class FederationSettings(Settings):
     trim_fraction: float = Field(0.2, gt=0, lt=0.5)
     """`trimmed-mean`: the share of sites dropped at each end, for each weight."""
 
-    max_change_rms: float = Field(1.0, gt=0)
+    max_change_rms: float = Field(10.0, gt=0)
     """A change in the parameters with a larger root mean square is refused."""
 
     max_change_ratio: float = Field(20, gt=1)
     """So is one that is this many times larger than is usual in the run."""
 
-    quantisation_step: float = Field(1.0, ge=0, le=3)
+    quantisation_step: float = Field(1.25, ge=0, le=3)
     """The rounding step of changes, in units of each tensor's RMS. 0 sends float32."""
 
     initial_model: Sha256 | None = None

@@ -1,0 +1,182 @@
+"""The site's append-only, hash-chained record of what left and what the hospital decided."""
+
+import fcntl
+import hashlib
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from fedheart.config import Record
+from fedheart.errors import FedheartError
+from fedheart.protocol.codes import Code
+from fedheart.protocol.store import Damaged, Stored, parse
+
+_SEAL = b',"hash":"%s"}\n'
+_SEAL_BYTES = len(_SEAL % (b"0" * 64))
+_START = (0, "0" * 64)
+
+
+class Event(Record):
+    kind: Literal["sent", "approved", "approved-by-policy", "withdrew", "opted-out"]
+    study_id: str | None = None
+    study_name: str | None = None
+    dataset: str | None = None
+    reply: dict[str, Any] | None = None
+    """Every field that left, exactly."""
+    payload_bytes: int = 0
+    payload_sha256: str | None = None
+
+
+class Entry(Stored, Event):
+    number: int
+    time: datetime
+    previous: str
+    hash: str = ""
+    """The SHA-256 of this line as it stands before this field, `previous` included."""
+
+
+class AuditLog:
+    """`audit.jsonl`, and `audit.head`, which names the last entry so that a cut shows."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "audit.jsonl"
+        self._head_path = folder / "audit.head"
+
+    def append(self, event: Event) -> None:
+        """Return only once the entry is on disk."""
+        with open(self.path, "a+b", opener=_private) as log:
+            fcntl.flock(log, fcntl.LOCK_EX)
+            # After tampering the chain goes on from the head, so that the gap stays in sight.
+            number, previous = max(self._head(), self._last(log), key=lambda tip: tip[0])
+            entry = Entry(
+                **dict(event), number=number + 1, time=datetime.now(UTC), previous=previous
+            )
+            body = entry.model_dump_json(exclude={"hash"}).encode()[:-1]
+            seal = hashlib.sha256(body).hexdigest()
+            log.write(body + _SEAL % seal.encode())
+            log.flush()
+            os.fsync(log.fileno())
+            # Of fixed length and written in place: it needs no free space, and may lag a crash.
+            with os.fdopen(_private(self._head_path, os.O_WRONLY | os.O_CREAT), "w") as head:
+                head.write(f"{entry.number:012} {seal}\n")
+
+    def entries(self) -> list[Entry]:
+        """Every entry, once the whole chain is verified."""
+        head_number, head_hash = self._head()
+        entries: list[Entry] = []
+        previous = _START[1]
+        for number, line in enumerate(self._lines(), 1):
+            try:
+                entry = parse(Entry, line, self.path)
+            except Damaged:
+                raise self._broken(f"line {number} cannot be read") from None
+            if hashlib.sha256(line[:-_SEAL_BYTES]).hexdigest() != entry.hash:
+                raise self._broken(f"line {number} was altered")
+            if (entry.number, entry.previous) != (number, previous):
+                raise self._broken(f"entries before line {number} were removed, added or moved")
+            if number == head_number and entry.hash != head_hash:
+                raise self._broken(f"line {number} was replaced")
+            previous = entry.hash
+            entries.append(entry)
+        if len(entries) < head_number:
+            raise self._broken(f"it has {len(entries)} entries, and {head_number} were written")
+        return entries
+
+    def _lines(self) -> Iterator[bytes]:
+        if self.path.exists():
+            with self.path.open("rb") as log:
+                yield from (line for line in log if line.endswith(b"\n"))
+
+    def _head(self) -> tuple[int, str]:
+        with suppress(FileNotFoundError, ValueError):
+            number, seal = self._head_path.read_text().split()
+            return int(number), seal
+        return _START
+
+    def _last(self, log: IO[bytes]) -> tuple[int, str]:
+        size = log.seek(0, os.SEEK_END)
+        if not size:
+            return _START
+        with mmap.mmap(log.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            end = text.rfind(b"\n") + 1
+            line = text[text.rfind(b"\n", 0, max(end - 1, 0)) + 1 : end]
+        if end < size:
+            log.truncate(end)  # A crash cut this line short, so its message never left.
+        with suppress(Damaged):
+            entry = parse(Entry, line, self.path)
+            return entry.number, entry.hash
+        return _START
+
+    def _broken(self, how: str) -> FedheartError:
+        return FedheartError(
+            f"The audit log {self.path} fails its check: {how}. Keep the file as it is, compare "
+            "it with a backup, and tell your data protection officer."
+        )
+
+
+def _private(path: str | Path, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def tell(entries: list[Entry]) -> list[str]:
+    """The log in plain words. Entries in a row that say the same share a line."""
+    lines = []
+    for (subject, what), same in groupby(entries, lambda entry: (_subject(entry), _what(entry))):
+        run = list(same)
+        line = f"{run[0].time:%Y-%m-%d %H:%M:%S} UTC  {subject}{what}"
+        if len(run) > 1:
+            line += f", {len(run)} times until {run[-1].time:%Y-%m-%d %H:%M:%S}"
+        if size := sum(entry.payload_bytes for entry in run):
+            line += f" ({size:,} bytes)"
+        lines.append(line + ".")
+    return lines
+
+
+def _subject(entry: Entry) -> str:
+    if entry.study_id is None:
+        return ""
+    data = f", data set {entry.dataset}" if entry.dataset else ""
+    return f"Study {entry.study_name!r} ({entry.study_id[:12]}){data}: "
+
+
+_DECISIONS = {
+    "approved": "approved by this site's operator",
+    "approved-by-policy": "approved automatically, as this site's policy says",
+    "withdrew": "this site withdrew",
+    "opted-out": "A patient was put on the opt-out list, and the caches were erased",
+}
+
+
+def _what(entry: Entry) -> str:
+    reply = entry.reply
+    if reply is None:
+        return _DECISIONS[entry.kind]
+    if code := reply.get("code"):
+        return f"sent only the code {code!r}, which says that this site {Code(code).words}"
+    parts = []
+    if counts := reply.get("fingerprint"):
+        parts.append(
+            f"counts of patients ({counts['train_patients']} training, "
+            f"{counts['validation_patients']} validation, {counts['test_patients']} test) and of "
+            "unusable cases, the names of the labelled structures, the kind of processor"
+        )
+        if counts["geometry"]:
+            parts.append("the average size and spacing of the scans")
+    if effort := reply.get("effort"):
+        loss = "" if effort["loss"] is None else ", with its average loss"
+        parts.append(
+            f"a change to the model, from {effort['steps']} steps of training on "
+            f"{effort['patients']} patients{loss}"
+        )
+    if figures := reply.get("figures"):
+        group = "test" if reply["ticket"]["step"] == "test" else "validation"
+        fewest = min(moments["n"] for moments in figures.values())
+        parts.append(
+            f"{len(figures)} totals of scores, each over at least {fewest} {group} patients"
+        )
+    return "sent " + (", and ".join(parts) or "an acknowledgement, with no figures")

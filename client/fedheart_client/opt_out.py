@@ -1,0 +1,100 @@
+"""Patients who must not be used: `opt-out.txt`, one identifier a line."""
+
+import hashlib
+import re
+import shutil
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+from fedheart.protocol.store import read_record, write_record
+from fedheart_client.audit import AuditLog, Event
+from fedheart_client.work.records import PatientResults, RunFiles, SiteRun, list_runs, working
+
+LIST_NAME = "opt-out.txt"
+
+
+def _key(patient: str) -> str:
+    """Letter case, quotes and leading zeros never keep a patient in: spreadsheets change them."""
+    text = unicodedata.normalize("NFKC", patient).strip().strip("\"'").strip().casefold()
+    return text.lstrip("0") or text
+
+
+@dataclass(frozen=True)
+class OptOuts:
+    keys: frozenset[str]
+
+    def __contains__(self, patient: object) -> bool:
+        return isinstance(patient, str) and _key(patient) in self.keys
+
+
+def _text(site: Path) -> str:
+    path = site / LIST_NAME
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise FedheartError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
+    return text
+
+
+def read_opt_outs(site: Path) -> OptOuts:
+    """Each line counts, and so does each cell of a line, for lists saved from a spreadsheet."""
+    lines = _text(site).splitlines()
+    cells = [cell for line in lines for cell in re.split(r"[,;\t]|\s#", line)]
+    return OptOuts(frozenset(filter(None, map(_key, lines + cells))))
+
+
+def runs_that_used(site: Path, patient: str) -> list[SiteRun]:
+    return _runs_with(site, OptOuts(frozenset([_key(patient)])))
+
+
+def _runs_with(site: Path, patients: OptOuts) -> list[SiteRun]:
+    return [
+        run
+        for run in list_runs(site)
+        if any(patient in patients for split in run.patients.values() for patient in split)
+    ]
+
+
+def opt_out(site: Path, patient: str) -> list[SiteRun]:
+    """Put `patient` on the list, erase their copies, and return the runs that used them.
+
+    The list holds at once. Erasing waits for a round that is under way.
+    """
+    if not _key(patient) or not patient.isprintable():
+        raise FedheartError("Give the patient's identifier, as the data set has it.")
+    if patient not in read_opt_outs(site):
+        lines = [*_text(site).splitlines(), patient.strip(), ""]
+        write_atomically(site / LIST_NAME, "\n".join(lines), private=True)
+    with working(site):
+        enforce(site)
+    return runs_that_used(site, patient)
+
+
+def enforce(site: Path) -> OptOuts:
+    """Read the list, and if it has changed, erase what was derived from the patients on it."""
+    patients = read_opt_outs(site)
+    marker = site / "opt-out.applied"
+    state = hashlib.sha256("\n".join(sorted(patients.keys)).encode()).hexdigest()
+    if not patients.keys or (marker.exists() and marker.read_text() == state):
+        return patients
+    _erase(site / "cache")
+    for run in _runs_with(site, patients):
+        files = RunFiles(site, run.id)
+        _erase(files.work)  # Saved replies, optimiser state and rounding residue.
+        if files.results.exists():
+            rows = read_record(PatientResults, files.results).patients
+            kept = {patient: row for patient, row in rows.items() if patient not in patients}
+            write_record(files.results, PatientResults(patients=kept))
+    AuditLog(site).append(Event(kind="opted-out"))
+    write_atomically(marker, state)
+    return patients
+
+
+def _erase(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)

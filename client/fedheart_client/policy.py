@@ -1,0 +1,85 @@
+"""The tables of `site.toml` in which a hospital says what it offers, and on what terms."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from fedheart.config import Settings
+from fedheart.protocol.codes import Code, Refusal
+
+
+class Dataset(Settings):
+    """`[datasets.NAME]`: one folder of cases. Studies know it by its name alone."""
+
+    path: Path
+
+    labels: dict[str, int] | None = None
+    """The value of each structure in this folder's label files, unless its layout implies them."""
+
+    tasks: tuple[str, ...] | None = None
+    """The tasks that these cases suit. The default is every task in the policy."""
+
+
+class Policy(Settings):
+    """`[policy]`: checked for every request, so an edit holds from the next round."""
+
+    tasks: tuple[str, ...] | None = None
+    """The tasks on offer. The default is every installed task."""
+
+    datasets: tuple[str, ...] | None = None
+    """The data sets on offer. The default is every one in the file."""
+
+    approval: Literal["manual", "automatic"] = "manual"
+    """Whether each new study waits for `fedheart site approve`."""
+
+    min_patients: int = Field(5, ge=1)
+    """The fewest patients behind any figure that leaves."""
+
+    min_training_patients: int = Field(5, ge=1)
+    """The fewest patients behind any model change that leaves."""
+
+    min_steps: int = Field(10, ge=1)
+    """The fewest training steps behind any model change: one step gives away a gradient."""
+
+    max_rounds: int = Field(5000, ge=1)
+    """The most rounds in one run."""
+
+    max_memory_gb: float = Field(64, gt=0)
+    """The most memory that a plan may be estimated to need for training."""
+
+    max_hours: float = Field(240, gt=0)
+    """The most computing time for one study, over all of its runs."""
+
+    @classmethod
+    def simulated(cls) -> Self:
+        """For sites that hold one user's own data."""
+        return cls(
+            approval="automatic",
+            min_patients=1,
+            min_training_patients=1,
+            min_steps=1,
+            max_rounds=10**6,
+            max_memory_gb=10**6,
+            max_hours=10**6,
+        )
+
+    def choose_dataset(self, datasets: Mapping[str, Dataset], task: str, wanted: str | None) -> str:
+        """The data set that a study would use here. Among several, none is guessed."""
+        if self.tasks is not None and task not in self.tasks:
+            raise Refusal(Code.TASK_NOT_OFFERED, f"Task {task!r} is not in policy.tasks.")
+        offered = [
+            name
+            for name, dataset in datasets.items()
+            if (self.datasets is None or name in self.datasets)
+            and (dataset.tasks is None or task in dataset.tasks)
+        ]
+        matching = [name for name in offered if wanted in (None, name)]
+        if len(matching) != 1:
+            raise Refusal(
+                Code.DATASET_AMBIGUOUS if matching else Code.DATASET_NOT_OFFERED,
+                f"The study asks for data set {wanted or '(any)'}, and site.toml offers "
+                f"{', '.join(offered) or 'none'} for task {task!r}.",
+            )
+        return matching[0]

@@ -1,0 +1,79 @@
+"""Checking a request against the study that was approved, and against the site's own limits."""
+
+import hashlib
+
+from fedheart.plan import Plan, plan_for
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import EvaluateRequest, TrainRequest
+from fedheart.study import Study
+from fedheart_client.policy import Policy
+from fedheart_client.work.records import SiteRun
+
+# A crash or an opt-out can make a site compute a round again; a coordinator cannot ask for ever.
+SPARE_ANSWERS = 10
+
+
+def plan_sha256(plan: Plan) -> str:
+    return hashlib.sha256(plan.model_dump_json().encode()).hexdigest()
+
+
+def check_plan(study: Study, plan: Plan) -> None:
+    """The plan must be the one that this site's own code derives from the study."""
+    consortium = plan.consortium
+    if (
+        (consortium.inherited is None) != (study.federation.initial_model is None)
+        or not set(consortium.annotated) <= set(study.structure_names)
+        or plan != plan_for(study, consortium)
+    ):
+        raise Refusal(
+            Code.OUTSIDE_STUDY,
+            "The coordinator's plan is not the one that the approved study gives here. Its "
+            "fedheart may be another version.",
+        )
+
+
+def check_limits(policy: Policy, rounds: int, hours: float, needed_gb: float = 0) -> None:
+    if rounds > policy.max_rounds:
+        raise Refusal(
+            Code.ROUNDS_LIMIT, f"{rounds} rounds are over policy.max_rounds ({policy.max_rounds})."
+        )
+    if hours >= policy.max_hours:
+        raise Refusal(
+            Code.HOURS_LIMIT,
+            f"The study has used {hours:.2f} hours, and policy.max_hours is {policy.max_hours:g}.",
+        )
+    if needed_gb > policy.max_memory_gb:
+        raise Refusal(
+            Code.MEMORY_LIMIT,
+            f"The plan may need {needed_gb:.2g} GB, and policy.max_memory_gb is "
+            f"{policy.max_memory_gb:g}.",
+        )
+
+
+def check_request(request: TrainRequest | EvaluateRequest, run: SiteRun, policy: Policy) -> None:
+    def require(holds: bool, otherwise: str) -> None:
+        if not holds:
+            raise Refusal(Code.OUTSIDE_STUDY, f"The coordinator {otherwise}.")
+
+    ticket, stages = request.ticket, request.plan.stages
+    require(run.plan_sha256 in (None, plan_sha256(request.plan)), "changed the run's plan")
+    exchanges = sum(stage.rounds + 1 for stage in stages) + 2
+    require(run.answers < 1.1 * exchanges + SPARE_ANSWERS, "asked for more rounds than planned")
+    require(
+        run.tested_model in (None, request.model.digest)
+        and not (run.finished and ticket.step == "train"),
+        "asked for more after the test, which is taken once",
+    )
+    if isinstance(request, EvaluateRequest):
+        require(ticket.step in ("calibrate", "test"), "sent a ticket of the wrong kind")
+        return
+    require(ticket.step == "train", "sent a ticket of the wrong kind")
+    require(
+        ticket.stage < len(stages) and ticket.round <= stages[ticket.stage].rounds,
+        "asked for a round outside the plan",
+    )
+    if (steps := min(stage.steps_per_round for stage in stages)) < policy.min_steps:
+        raise Refusal(
+            Code.TOO_FEW_STEPS,
+            f"The plan has {steps} steps in a round, and policy.min_steps is {policy.min_steps}.",
+        )

@@ -1,0 +1,66 @@
+"""What a site keeps about each run, under `runs/RUN_ID/`."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import Field
+
+from fedheart.protocol.store import Stored, read_record, write_record
+
+
+class SiteRun(Stored):
+    id: str
+    study_id: str
+    study_name: str
+    dataset: str
+    plan_sha256: str | None = None
+    """A run has one plan: the first that the site accepted."""
+    patients: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By split, everyone whom the run has used at any time."""
+    left_out: dict[str, str] = Field(default_factory=dict)
+    """Why each unusable case is unusable."""
+    rounds_trained: int = 0
+    answers: int = 0
+    """Requests on which the site computed. Repeating a saved reply is not one."""
+    hours: float = 0
+    tested_model: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.tested_model is not None
+
+
+class PatientResults(Stored):
+    """The final model on each test patient."""
+
+    patients: dict[str, dict[str, float]]
+
+
+class RunFiles:
+    def __init__(self, site: Path, run: str) -> None:
+        self.folder = site / "runs" / run
+        self.model = self.folder / "model.safetensors"
+        self.results = self.folder / "results.json"
+        self.work = self.folder / "work"
+        self._record = self.folder / "run.json"
+
+    def read(self) -> SiteRun | None:
+        return read_record(SiteRun, self._record) if self._record.exists() else None
+
+    def write(self, record: SiteRun) -> None:
+        write_record(self._record, record)
+
+
+def list_runs(site: Path) -> list[SiteRun]:
+    """Oldest first."""
+    return [read_record(SiteRun, path) for path in sorted(site.glob("runs/*/run.json"))]
+
+
+@contextmanager
+def working(site: Path) -> Iterator[None]:
+    """Held for each request, so that caches are never erased under a round."""
+    with (site / "work.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,164 @@
+"""A site's work on one run, with its cases and its model kept ready between requests."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fedheart.cases import LeftOut, index_cases
+from fedheart.errors import FedheartError
+from fedheart.fingerprint import Fingerprint
+from fedheart.hardware import pick_device
+from fedheart.model_file import save_model
+from fedheart.networks import layout_of
+from fedheart.plan import Plan
+from fedheart.protocol import codec
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import Effort, Evaluated, EvaluateRequest, Trained, TrainRequest
+from fedheart.protocol.store import Groups, write_record
+from fedheart.study import Study
+from fedheart.tally import Tally
+from fedheart.training import Cohort, Learner
+from fedheart.training.memory import training_memory_gb
+from fedheart_client.disclosure import Disclosure
+from fedheart_client.opt_out import OptOuts
+from fedheart_client.policy import Dataset, Policy
+from fedheart_client.work import limits
+from fedheart_client.work.memory import Models, Replies
+from fedheart_client.work.records import PatientResults, RunFiles
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a session rests on. When any of it changes, the session is made anew."""
+
+    site: Path
+    run: str
+    study: Study
+    dataset_name: str
+    dataset: Dataset
+    opt_outs: OptOuts
+    device: str
+
+
+class Session:
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.files = RunFiles(setting.site, setting.run)
+        self.models, self.replies = Models(self.files.work), Replies(self.files.work)
+        self.device = pick_device(setting.device)
+        self.plan: Plan | None = None
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        setting, dataset = self.setting, self.setting.dataset
+        cache = setting.site / "cache" / setting.dataset_name
+        # The index of a DICOM folder lists every patient in it, so it is kept only if all may be.
+        index_cache = None if setting.opt_outs.keys else cache / "index"
+        try:
+            index = index_cases(dataset.path, dataset.labels, index_cache)
+        except FedheartError as error:
+            raise Refusal(Code.NO_USABLE_CASES, str(error)) from None
+        cases = [case for case in index.cases if case.patient not in setting.opt_outs]
+        cohort = Cohort(setting.study, cases, index.left_out, cache / "cases")
+        _report(cohort.left_out)
+        if not cohort.cases:
+            raise Refusal(Code.NO_USABLE_CASES, f"{dataset.path} has no usable labelled case.")
+        return cohort
+
+    def adopt(self, plan: Plan) -> None:
+        """Check the run's plan, once."""
+        if plan != self.plan:
+            limits.check_plan(self.setting.study, plan)
+            self.layout, self.memory_gb = layout_of(plan), training_memory_gb(plan)
+            self.plan = plan
+
+    @cached_property
+    def learner(self) -> Learner:
+        assert self.plan is not None
+        federation = self.setting.study.federation
+        proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
+        return Learner(self.plan, self.cohort, self.device, proximal_mu)
+
+    def fingerprint(self, policy: Policy) -> Fingerprint:
+        covered = self._disclosure("train", policy).covered(self.cohort.patients("train"))
+        reportable = self.cohort.fingerprint(self.device, set(covered))
+        enough = max(policy.min_patients, policy.min_training_patients)
+        diagnosed = reportable.diagnosed_patients if reportable.diagnosed_patients >= enough else 0
+        return self.cohort.fingerprint(self.device).model_copy(
+            update={"geometry": reportable.geometry, "diagnosed_patients": diagnosed}
+        )
+
+    def train(
+        self, request: TrainRequest, payload: bytes, policy: Policy
+    ) -> tuple[Trained, bytes, Groups]:
+        """The reply, its payload, and the state from which the next round may start."""
+        start, ticket = time.monotonic(), request.ticket
+        stage = request.plan.stages[ticket.stage]
+        weights = self.models.receive(request, payload, self.layout)
+        self.learner.load(weights)
+        figures: Tally = {}
+        if stage.validates_after(ticket.round):
+            rows = self.learner.validate(ticket.stage)
+            figures = self._disclosure("validation", policy).tally(rows)
+        effort, change = None, b""
+        state: Groups = {}
+        if (
+            ticket.round < stage.rounds
+            and self.learner.patients(ticket.stage) >= policy.min_training_patients
+        ):
+            effort, change, state = self._learn(request, weights, policy)
+        seconds = round(time.monotonic() - start, 2)
+        return (
+            Trained(ticket=ticket, effort=effort, figures=figures, seconds=seconds),
+            change,
+            state,
+        )
+
+    def _learn(
+        self, request: TrainRequest, weights: codec.Tensors, policy: Policy
+    ) -> tuple[Effort, bytes, Groups]:
+        learner, stage = self.learner, request.ticket.stage
+        before = self.replies.state_before(request)
+        learner.restore_optimiser(stage, before.get("optimiser", {}))
+        done = learner.train(stage, request.ticket.round, request.seed)
+        if not math.isfinite(done.loss):
+            raise codec.NotFinite("the loss")
+        part = codec.Part.of(self.layout.of(request.plan.stages[stage].trains))
+        residual = dict(before.get("residual", {}))
+        step = request.study.federation.quantisation_step
+        change = codec.encode(
+            part, codec.differences(part, learner.weights(), weights), step, residual
+        )
+        loss = done.loss if done.patients >= policy.min_patients else None
+        effort = Effort(patients=done.patients, steps=done.steps, loss=loss)
+        return effort, change, {"optimiser": learner.optimiser_state(stage), "residual": residual}
+
+    def evaluate(self, request: EvaluateRequest, payload: bytes, policy: Policy) -> Evaluated:
+        start = time.monotonic()
+        split = "test" if request.ticket.step == "test" else "validation"
+        weights = self.models.receive(request, payload, self.layout)
+        self.learner.load(weights)
+        evaluation = self.learner.evaluate(split, request.calibration)
+        _report(evaluation.left_out)
+        if split == "test":
+            save_model(
+                self.files.model, request.plan, weights, request.provenance, request.calibration
+            )
+            rows = {patient: dict(row) for patient, row in evaluation.rows.items()}
+            write_record(self.files.results, PatientResults(patients=rows))
+        figures = self._disclosure(split, policy).tally(evaluation.rows)
+        seconds = round(time.monotonic() - start, 2)
+        return Evaluated(ticket=request.ticket, figures=figures, seconds=seconds)
+
+    def _disclosure(self, split: str, policy: Policy) -> Disclosure:
+        return Disclosure(self.setting.site, self.setting.dataset.path, split, policy.min_patients)
+
+
+def _report(cases: list[LeftOut]) -> None:
+    for case in cases:
+        log.warning("Left out %s: %s", case.name, case.reason)

@@ -1,0 +1,66 @@
+"""The ServerApp. It takes the run in `run-dir` as far as it can go, from its last checkpoint."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedheart.errors import FedheartError
+from fedheart_server.rounds.conductor import Conductor, Stopped
+from fedheart_server.run_folder import RunFolder
+
+log = logging.getLogger("fedheart_server.rounds")
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    folder = RunFolder(Path(str(context.run_config["run-dir"])))
+    enrolled = json.loads(str(context.run_config.get("enrolled-sites", "[]")))
+    with _logging_to(folder.log):
+        try:
+            folder.begin()
+            conductor = Conductor(grid, folder, enrolled)
+            conductor.run()
+            folder.end("finished", conductor.note)
+        except Stopped:
+            folder.end("stopped", None)
+        except Exception as error:
+            message = _explain(error, folder)
+            folder.fail(message)
+            log.error("%s", message, exc_info=not isinstance(error, FedheartError | OSError))
+
+
+def _explain(error: Exception, folder: RunFolder) -> str:
+    if isinstance(error, FedheartError):
+        return str(error)
+    if isinstance(error, OSError):
+        return (
+            f"Cannot write to {folder.path}: {error.strerror}. The last good round is kept. "
+            "Make room on that disk, or put the fault right, and resume the run."
+        )
+    return f"An internal error ended the run; see {folder.log}. The last good round is kept."
+
+
+class _RunLog(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, in the run's status."""
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    handler = _RunLog(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        with suppress(OSError):
+            handler.close()

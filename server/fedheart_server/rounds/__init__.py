@@ -1,0 +1,1 @@
+"""A run as the coordinator conducts it: exchanges, aggregation and checkpoints."""

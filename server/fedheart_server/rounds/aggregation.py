@@ -1,0 +1,100 @@
+"""Judging the sites' changes, and making one change of them. Nothing here knows of transport."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from flwr.serverapp.strategy.fedtrimmedavg import trim_mean
+
+from fedheart.protocol.codec import Malformed, Part, Tensors, decode, sum_of_squares
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.settings import FederationSettings
+
+MAX_BUFFER = 1e12
+
+
+class Size(NamedTuple):
+    """Of a change. The peak is there because one huge weight hardly moves the RMS."""
+
+    rms: float
+    peak: float
+    buffers: float
+    """The root of the largest buffer, as variances grow with the square of the weights."""
+
+
+def measure(part: Part, payload: bytes, settings: FederationSettings) -> Size:
+    """Read a whole change before any of it is used, and refuse it if any of it is unfit."""
+    squares, count, peak, largest_buffer = 0.0, 0, 0.0, 1.0
+    try:
+        for name, values in decode(part, payload):
+            low, high = float(values.min()), float(values.max())
+            if not math.isfinite(low + high):
+                raise Refusal(Code.NOT_FINITE)
+            if name in part.parameters:
+                squares += sum_of_squares(values)
+                count += values.size
+                peak = max(peak, high, -low)
+            elif name.endswith("running_var") and low < 0:
+                raise Refusal(Code.MALFORMED)
+            else:
+                largest_buffer = max(largest_buffer, high, -low)
+    except Malformed:
+        raise Refusal(Code.MALFORMED) from None
+    size = Size(math.sqrt(squares / count), peak, math.sqrt(largest_buffer))
+    if size.rms > settings.max_change_rms or largest_buffer > MAX_BUFFER:
+        raise Refusal(Code.OUTSIZED)
+    return size
+
+
+def typical_size(sizes: Sequence[Size]) -> Size:
+    return Size(*map(statistics.median_low, zip(*sizes, strict=True)))
+
+
+def outsized(sizes: Mapping[str, Size], before: Size | None, ratio: float) -> list[str]:
+    """The sites whose change dwarfs what is usual, both in this round and in the last."""
+    if not sizes:
+        return []
+    now = typical_size(list(sizes.values()))
+    usual = [max(pair) for pair in zip(now, before or now, strict=True)]
+    return [
+        site
+        for site, size in sizes.items()
+        if any(0 < ratio * norm < value for value, norm in zip(size, usual, strict=True))
+    ]
+
+
+def combine(
+    part: Part,
+    changes: Sequence[tuple[bytes, int]],
+    settings: FederationSettings,
+    momentum: Tensors,
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The global change, a tensor at a time, from each site's payload and training patients.
+
+    The sum follows the order of `changes`. `momentum` is the server optimiser's state, and is
+    updated in place; it never touches buffers.
+    """
+    total = sum(patients for _, patients in changes)
+    streams = [decode(part, payload) for payload, _ in changes]
+    for name in [*part.parameters, *part.buffers]:
+        tensors = (next(stream)[1] for stream in streams)
+        if settings.rule == "median":
+            change = np.median(np.stack(list(tensors)), axis=0)
+        elif settings.rule == "trimmed-mean":
+            change = trim_mean(np.stack(list(tensors)), _trimmed(settings, len(changes)))
+        else:
+            change = sum(
+                tensor * np.float32(patients / total)
+                for tensor, (_, patients) in zip(tensors, changes, strict=True)
+            )
+        if settings.rule == "fedavgm" and name in part.parameters:
+            momentum[name] = settings.server_momentum * momentum.get(name, 0) + change
+            change = settings.server_learning_rate * momentum[name]
+        yield name, np.asarray(change)
+
+
+def _trimmed(settings: FederationSettings, sites: int) -> float:
+    """Flower rounds the cut down, which among three or four sites would trim no one."""
+    return max(settings.trim_fraction, 1.01 / sites) if sites >= 3 else 0

@@ -1,0 +1,116 @@
+"""All of a run's state, written whole after every round."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from fedheart.config import Record
+from fedheart.errors import FedheartError
+from fedheart.fingerprint import Fingerprint
+from fedheart.plan import Plan
+from fedheart.protocol.codec import Tensors
+from fedheart.protocol.store import Damaged, ModelStore, Stored, read_arrays, write_arrays
+from fedheart.summary import RoundSummary
+from fedheart.tally import Moments
+from fedheart_server.rounds.aggregation import Size
+
+log = logging.getLogger(__name__)
+
+
+class Candidate(Record):
+    """A validated model."""
+
+    model: str
+    round: int
+    scores: dict[str, Moments]
+    """By site."""
+
+
+class Progress(Stored):
+    model_config = ConfigDict(frozen=False)
+
+    plan: Plan
+    fingerprints: dict[str, Fingerprint]
+    model: str
+    """The hash of the global model, which all sites can reproduce bit for bit."""
+    base: str | None = None
+    """The model before the last change."""
+    stage: int = 0
+    round: int = 0
+    best: Candidate | None = None
+    accepted: dict[str, int] = Field(default_factory=dict)
+    """For each site, the last round of this stage whose change was used."""
+    usual: Size | None = None
+    chosen_rounds: dict[str, int] = Field(default_factory=dict)
+    history: list[RoundSummary] = Field(default_factory=list)
+    wire_bytes: int = 0
+    float32_bytes: int = 0
+    seconds: float = 0
+
+    @property
+    def models(self) -> set[str]:
+        return {self.model, self.best.model} if self.best else {self.model}
+
+
+@dataclass
+class State:
+    progress: Progress
+    weights: Tensors
+    change: bytes = b""
+    """What brings `progress.base` to `progress.model`."""
+    residual: Tensors = field(default_factory=dict)
+    momentum: Tensors = field(default_factory=dict)
+
+
+class Checkpoints:
+    """Keeps the last two, so that a damaged one costs a single round."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.models = ModelStore(folder / "models")
+        self._previous: set[str] = set()
+
+    def save(self, state: State) -> None:
+        progress = state.progress
+        if progress.model not in self._previous:
+            self.models.put(progress.model, state.weights)
+        path = self._folder / f"stage-{progress.stage:02}-round-{progress.round:06}.npz"
+        change = {"bytes": np.frombuffer(state.change, np.uint8)}
+        write_arrays(
+            path, progress, residual=state.residual, momentum=state.momentum, change=change
+        )
+        for old in [other for other in self._paths() if other < path][1:]:
+            old.unlink()
+        self.models.keep_only(progress.models | self._previous)
+        self._previous = progress.models
+
+    def load(self) -> tuple[State | None, str | None]:
+        """The newest state that is whole, if the run has any, and a note if it is not the last."""
+        for draft in self._folder.glob(".draft-*"):
+            draft.unlink()
+        damage = None
+        for path in self._paths():
+            try:
+                progress, groups = read_arrays(Progress, path)
+                weights = {model: self.models.get(model) for model in progress.models}
+            except Damaged as error:
+                damage = damage or str(error)
+                continue
+            self._previous = progress.models
+            state = State(progress, weights[progress.model], groups["change"]["bytes"].tobytes())
+            state.residual, state.momentum = groups.get("residual", {}), groups.get("momentum", {})
+            kept = f"The run goes on from the last good round, {len(progress.history)}."
+            return state, damage and f"{damage} {kept}"
+        if damage:
+            raise FedheartError(
+                f"{damage} No earlier checkpoint is whole. Restore {self._folder} from a backup, "
+                "or delete it to train again from the start; then resume the run."
+            )
+        return None, None
+
+    def _paths(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self._folder.glob("stage-*.npz"), reverse=True)

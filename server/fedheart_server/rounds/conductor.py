@@ -1,0 +1,207 @@
+"""A whole run: check, plan, train each stage, calibrate, test and report."""
+
+import logging
+import statistics
+import time
+from collections.abc import Iterable
+from typing import Literal
+
+from flwr.app import ArrayRecord, ConfigRecord
+from flwr.serverapp import Grid
+
+from fedheart.files import write_atomically
+from fedheart.model_file import save_model
+from fedheart.protocol import codec, wire
+from fedheart.protocol.messages import Ticket
+from fedheart.report.run import write_report
+from fedheart.summary import Results, RoundSummary, SiteSummary, Summary, Traffic
+from fedheart.tally import Tally, pool
+from fedheart_server.rounds.checkpoints import Checkpoints, Progress, State
+from fedheart_server.rounds.exchange import Exchange
+from fedheart_server.rounds.planning import first_model
+from fedheart_server.rounds.roster import Roster
+from fedheart_server.rounds.strategy import CompressedRounds
+from fedheart_server.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+STATUS_INTERVAL_S = 1
+
+
+class Stopped(Exception):
+    """The coordinator asked the run to stop."""
+
+
+class Conductor:
+    def __init__(self, grid: Grid, folder: RunFolder, enrolled: Iterable[str]) -> None:
+        self.grid, self.folder, self.study = grid, folder, folder.study
+        self.checkpoints = Checkpoints(folder.checkpoints)
+        self._clock = self._shown_at = time.monotonic()
+        self._shown: object = None
+        state, self.note = self.checkpoints.load()
+        if self.note:
+            log.warning("%s", self.note)
+        known = state.progress.fingerprints if state else {}
+        self.roster = Roster(grid, folder.id, self.study, enrolled, known)
+        self._resumed = state
+
+    def run(self) -> None:
+        self.state = self._resumed or self._begin()
+        self.progress = self.state.progress
+        self.strategy = CompressedRounds(self.roster, self.state)
+        self.strategy.summary()
+        while self.progress.stage < len(self.progress.plan.stages):
+            self._round()
+            self.checkpoints.save(self.state)
+        self._finish()
+
+    def _begin(self) -> State:
+        self.folder.update(activity="checking the sites")
+        check = Exchange(self.roster, self.roster.check, configure=tuple)
+        check.run(self._tick)
+        fingerprints = self.roster.fingerprints
+        trainers = [fingerprints[site] for site in check.replies]
+        plan, weights = first_model(self.study, trainers, self.folder.initial_model)
+        progress = Progress(plan=plan, fingerprints=fingerprints, model=codec.digest(weights))
+        progress.fingerprints = fingerprints  # The roster's own, to which late joiners are added.
+        self._account(progress)
+        state = State(progress, weights)
+        self.checkpoints.save(state)
+        return state
+
+    def _round(self) -> None:
+        progress, strategy = self.progress, self.strategy
+        stage, number = progress.plan.stages[progress.stage], progress.round
+        self._announce(stage.name)
+        arrays = wire.as_arrays(self.state.change)
+        exchange = Exchange(
+            self.roster,
+            strategy.ticket,
+            lambda: strategy.configure_train(number, arrays, ConfigRecord(), self.grid),
+            strategy.screen,
+            strategy.review,
+            needs_changes=strategy.trains,
+        )
+        exchange.run(self._tick)
+        change, metrics = strategy.aggregate_train(number, exchange.replies.values())
+        seconds, bytes_down, bytes_up = self._account(progress)
+        if change is None or metrics is None:
+            self._close_stage(stage.name)
+            return
+        self.state.change = wire.payload_of(change)
+        sites = dict.fromkeys(exchange.replies, "accepted") | exchange.codes
+        record = RoundSummary.model_validate(
+            {
+                "stage": stage.name,
+                "round": progress.round,
+                "sites": dict(sorted(sites.items())),
+                "loss": metrics.get("loss"),
+                "seconds": seconds,
+                "bytes_down": bytes_down,
+                "bytes_up": bytes_up,
+            }
+        )
+        progress.history.append(record)
+        used = ", ".join(site for site in sites if site not in exchange.codes)
+        log.info("%s, round %d of %d: %s.", stage.name, progress.round, stage.rounds, used)
+
+    def _close_stage(self, name: str) -> None:
+        progress, state, best = self.progress, self.state, self.progress.best
+        assert best is not None
+        if best.model != progress.model:
+            state.weights = self.checkpoints.models.get(best.model)
+        log.info("%s: kept the model of round %d.", name, best.round)
+        progress.chosen_rounds[name] = best.round
+        progress.model, progress.stage, progress.round = best.model, progress.stage + 1, 0
+        progress.base, progress.best, progress.usual, progress.accepted = None, None, None, {}
+        state.change, state.residual, state.momentum = b"", {}, {}
+
+    def _finish(self) -> None:
+        progress, strategy, plan = self.progress, self.strategy, self.progress.plan
+        self._announce("calibrating")
+        validation = pool(self._evaluate("calibrate").values())
+        strategy.calibration = plan.task_record.clinic.calibrate(validation)
+        trained = {s for r in progress.history for s, how in r.sites.items() if how == "accepted"}
+        strategy.provenance = {
+            "run": self.folder.id,
+            "study": self.study.model_dump(mode="json"),
+            "sites": sorted(trained),
+            "rounds": plan.main_stage.rounds,
+            "chosen_rounds": progress.chosen_rounds,
+            "weights_sha256": progress.model,
+        }
+        save_model(
+            self.folder.model, plan, self.state.weights, strategy.provenance, strategy.calibration
+        )
+        self._announce("testing")
+        tallies = self._evaluate("test")
+        self._account(progress)
+        hand_out_bytes = 4 * strategy.layout.size * len(tallies)
+        summary = Summary(
+            study=self.study,
+            plan=plan,
+            rounds=plan.main_stage.rounds,
+            chosen_rounds=progress.chosen_rounds,
+            test=Results.of(pool(tallies.values()), plan.structures),
+            sites={
+                site: SiteSummary(
+                    fingerprint=progress.fingerprints.get(site),
+                    test=Results.of(tallies.get(site, {}), plan.structures),
+                )
+                for site in self.roster.members
+            },
+            history=tuple(progress.history),
+            traffic=Traffic(
+                bytes=progress.wire_bytes, float32_bytes=progress.float32_bytes + hand_out_bytes
+            ),
+            seconds=progress.seconds,
+        )
+        write_atomically(self.folder.summary, summary.model_dump_json(indent=2))
+        self._announce("writing the report")
+        write_report(summary, self.folder.report)
+
+    def _evaluate(self, step: Literal["calibrate", "test"]) -> dict[str, Tally]:
+        strategy, config = self.strategy, ConfigRecord({"step": step})
+        exchange = Exchange(
+            self.roster,
+            Ticket(run=self.folder.id, step=step),
+            lambda: strategy.configure_evaluate(0, ArrayRecord(), config, self.grid),
+            strategy.screen,
+        )
+        exchange.run(self._tick)
+        means = strategy.aggregate_evaluate(0, exchange.replies.values())
+        log.info("%s: %d figures from %s.", step, len(means), ", ".join(exchange.replies))
+        return strategy.figures
+
+    def _account(self, progress: Progress) -> tuple[float, int, int]:
+        """Add the seconds, and the bytes down and up, since the last call to the run's totals."""
+        before, self._clock = self._clock, time.monotonic()
+        down, up = self.roster.take_traffic()
+        progress.seconds += self._clock - before
+        progress.wire_bytes += down + up
+        return self._clock - before, down, up
+
+    def _announce(self, activity: str) -> None:
+        progress, stages = self.progress, self.progress.plan.stages
+        recent = [r.seconds for r in progress.history[-9:] if r.stage == activity]
+        rounds_left = stages[progress.stage].rounds - progress.round if recent else 0
+        self._shown, self._shown_at = None, time.monotonic()
+        self.folder.update(
+            activity=activity,
+            round=len(progress.history),
+            rounds=sum(stage.rounds for stage in stages),
+            seconds_left=statistics.median(recent) * rounds_left if recent else None,
+            waiting_for=(),
+            sites=self.roster.troubles(),
+            message=self.note,
+        )
+
+    def _tick(self, awaited: list[str]) -> None:
+        if self.folder.stop_requested:
+            raise Stopped
+        if time.monotonic() - self._shown_at >= STATUS_INTERVAL_S:
+            self._shown_at = time.monotonic()
+            news = {"waiting_for": awaited, "sites": self.roster.troubles()}
+            if news != self._shown:
+                self.folder.update(**news)
+                self._shown = news

@@ -1,0 +1,188 @@
+"""One request to many sites, and the wait for their replies: deadlines, quorum and retries."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from flwr.app import Message
+
+from fedheart.errors import FedheartError
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import Checked, Reply, Ticket, Trained
+from fedheart_server.rounds.roster import Arrival, Roster
+
+log = logging.getLogger(__name__)
+
+RECONNECT_WAIT_S = 60
+ATTEMPTS = 3
+
+# Asking again may help. After any other code, a site's part in the exchange is over.
+_PASSING = {Code.SITE_ERROR, Code.OUT_OF_MEMORY, Code.DISK_FULL}
+_OPEN_ENDED = {None, Code.OFFLINE, Code.AWAITING_APPROVAL, Code.NEEDS_MODEL, Code.TOO_SLOW}
+
+
+@dataclass
+class Exchange:
+    roster: Roster
+    ticket: Ticket
+    configure: Callable[[], Iterable[Message]]
+    """Makes the request for each site in `roster.due`."""
+    screen: Callable[[str, Reply, bytes], None] = lambda site, reply, payload: None
+    """Raises a `Refusal` for a reply that must not be used."""
+    review: Callable[[Iterable[str]], Iterable[str]] = lambda sites: ()
+    """Of the sites that replied, those whose change is outsized beside the others."""
+    needs_changes: bool = False
+
+    replies: dict[str, Message] = field(default_factory=dict)
+    codes: dict[str, Code] = field(default_factory=dict)
+    """Why a site has not contributed."""
+
+    def __post_init__(self) -> None:
+        self._start = time.monotonic()
+        self._asked: dict[str, float] = {}
+        self._lost: dict[str, float] = {}
+        self._failures: Counter[str] = Counter()
+        self._quorum_at: float | None = None
+        self._settings = self.roster.settings
+
+    def run(self, tick: Callable[[list[str]], None]) -> None:
+        """Gather `replies`. `tick` hears often who is awaited, and may raise to end the wait."""
+        self.roster.begin()
+        while True:
+            self._send()
+            for arrival in self.roster.pull():
+                self._receive(arrival)
+            awaited = self._awaited()
+            if not awaited and self._conclude():
+                break
+            tick(awaited or [site for site in self._audience() if self._may_yet_reply(site)])
+            # The delay stays within 1% of the round, and a long wait costs next to no CPU.
+            time.sleep(min(0.002 + (time.monotonic() - self._start) / 100, 0.5))
+        for site in self._audience():
+            link = self.roster.links[site]
+            if site not in self.replies and site not in self.codes:
+                self._note(site, Code.TOO_SLOW if link.open else link.code or Code.OFFLINE)
+            link.expected = self.codes.get(site) not in (Code.OFFLINE, Code.TOO_SLOW)
+        self.replies = dict(sorted(self.replies.items()))
+
+    def _audience(self) -> list[str]:
+        return self.roster.members if self.ticket.step == "test" else self.roster.trainers
+
+    def _send(self) -> None:
+        ready, audience = self.roster.ready(), self._audience()
+        self.roster.due = []
+        for site in ready:
+            if site not in self.roster.admitted:
+                if self.ticket.step != "check" or self._to_ask(site):
+                    self._asked.setdefault(site, time.monotonic())
+                    self.roster.send_check(site)
+            elif site in audience and self.ticket.step != "check" and self._to_ask(site):
+                self._asked.setdefault(site, time.monotonic())
+                self.roster.due.append(site)
+        if self.roster.due:
+            self.roster.push(self.ticket, self.configure())
+
+    def _to_ask(self, site: str) -> bool:
+        return site not in self.replies and self.codes.get(site) in _OPEN_ENDED
+
+    def _may_yet_reply(self, site: str) -> bool:
+        retry = self.codes.get(site) in _PASSING and self._failures[site] < ATTEMPTS
+        return self._to_ask(site) or retry
+
+    def _receive(self, arrival: Arrival) -> None:
+        site, reply, code = arrival.site, arrival.reply, arrival.code
+        if isinstance(reply, Checked):
+            self.codes.pop(site, None)
+            self._asked.pop(site, None)
+            if self.ticket.step == "check" and site in self._audience():
+                self.replies[site] = arrival.message
+            return
+        if arrival.ticket != self.ticket and arrival.ticket.step != "check":
+            log.info("Dropped what %s sent for an earlier round.", site)
+            return
+        if reply is not None:
+            try:
+                self.screen(site, reply, arrival.payload)
+            except Refusal as refusal:
+                code = refusal.code
+            else:
+                self.replies[site] = arrival.message
+                self.codes.pop(site, None)
+                self.roster.links[site].code = None
+                if self.needs_changes and isinstance(reply, Trained) and not reply.effort:
+                    self._note(site, Code.NO_EXAMPLES)
+                return
+        assert code is not None
+        self._failures[site] += code in _PASSING
+        if code is Code.OFFLINE:
+            self._lost.setdefault(site, time.monotonic())
+        self._note(site, code)
+
+    def _note(self, site: str, code: Code) -> None:
+        link = self.roster.links[site]
+        if link.logged is not code or code in _PASSING:
+            log.warning("%s %s (%s).", site, code.words, code)
+        self.codes[site] = link.code = link.logged = code
+
+    def _counted(self) -> list[str]:
+        return [site for site in self.replies if site not in self.codes]
+
+    def _quorum(self) -> int:
+        """A site with nothing to give in a stage, or that withdrew, is not held against it."""
+        codes = [self.codes.get(s) or self.roster.links[s].code for s in self.roster.trainers]
+        able = len(codes) - codes.count(Code.NO_EXAMPLES) * self.needs_changes
+        if wanted := self._settings.quorum:
+            return max(wanted - max(min(wanted, len(codes)) - able, 0), 1)
+        return (able - codes.count(Code.WITHDRAWN)) // 2 + 1
+
+    def _awaited(self) -> list[str]:
+        """The sites that the exchange waits for even if it has its quorum."""
+        now = time.monotonic()
+        if self._quorum_at is None and len(self._counted()) >= self._quorum():
+            self._quorum_at = now
+        return [
+            site for site in self._audience() if self._to_ask(site) and now < self._limit(site, now)
+        ]
+
+    def _limit(self, site: str, now: float) -> float:
+        link, deadline_s = self.roster.links[site], self._settings.round_deadline_s
+        checking = self.ticket.step == "check"
+        # Rounds do not wait for a site that is behind. The first exchange and the last do.
+        thorough = checking or self.ticket.step == "test"
+        code = self.codes.get(site) or link.code
+        if code is not Code.AWAITING_APPROVAL and site in self.roster.online:
+            behind = (
+                link.open.ticket != self.ticket if link.open else site not in self.roster.admitted
+            )
+            if behind and (not thorough or code not in _OPEN_ENDED):
+                return 0
+            return self._asked.get(site, self._start) + deadline_s
+        if not (checking or (code is not Code.AWAITING_APPROVAL and link.expected)):
+            return 0
+        if self._quorum_at is None:
+            return 0  # Without a quorum the exchange stays open anyway.
+        patience_s = self._settings.join_wait_s if checking else min(RECONNECT_WAIT_S, deadline_s)
+        return max(self._quorum_at, self._lost.get(site, 0)) + patience_s
+
+    def _conclude(self) -> bool:
+        """With no one awaited: close, or ask again, or give up if no quorum can come."""
+        for site in self.review(self._counted()):
+            del self.replies[site]
+            self._note(site, Code.OUTSIZED)
+        counted, quorum = len(self._counted()), self._quorum()
+        if counted >= quorum:
+            return True
+        hopes = [site for site in self._audience() if self._may_yet_reply(site)]
+        newcomers = not self._settings.sites and len(self.roster.trainers) < quorum
+        if counted + len(hopes) < quorum and not (newcomers and not self.codes):
+            reasons = "; ".join(f"{site} {code.words}" for site, code in sorted(self.codes.items()))
+            raise FedheartError(
+                f"The run needs {quorum} of its sites and cannot get them: {reasons}. Put that "
+                "right and resume the run, or start one with other sites or a lower quorum."
+            )
+        for site in hopes:
+            if self.codes.get(site) in _PASSING:
+                del self.codes[site]
+        return False

@@ -1,0 +1,197 @@
+"""The Flower strategy: what each site is asked, and what becomes of the answers.
+
+Flower's own `start` always begins at round 1 and saves nothing, so `Conductor` drives this one.
+The arrays that pass from one round to the next are the encoded change, not the model.
+"""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from fedheart.figures import SCORE, figure_names
+from fedheart.networks import layout_of
+from fedheart.protocol import codec, wire
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import (
+    Evaluated,
+    EvaluateRequest,
+    ModelRef,
+    Reply,
+    Ticket,
+    Trained,
+    TrainRequest,
+    is_declared,
+)
+from fedheart.tally import Tally, pool
+from fedheart_server.rounds import aggregation
+from fedheart_server.rounds.checkpoints import Candidate, State
+from fedheart_server.rounds.roster import Roster
+
+log = logging.getLogger(__name__)
+
+
+class CompressedRounds(Strategy):
+    def __init__(self, roster: Roster, state: State) -> None:
+        self.roster, self.state, self.progress = roster, state, state.progress
+        self.plan, self.settings = state.progress.plan, roster.settings
+        self.layout = layout_of(self.plan)
+        self.parts = [codec.Part.of(self.layout.of(stage.trains)) for stage in self.plan.stages]
+        self.calibration: dict[str, float] = {}
+        self.provenance: dict[str, Any] = {}
+        self.figures: dict[str, Tally] = {}
+        """By site, from the replies that were last aggregated."""
+        self._figure_names = figure_names(self.plan)
+        self._sizes: dict[str, aggregation.Size] = {}
+
+    @property
+    def ticket(self) -> Ticket:
+        run, progress = self.roster.check.run, self.progress
+        return Ticket(run=run, step="train", stage=progress.stage, round=progress.round)
+
+    @property
+    def trains(self) -> bool:
+        """A stage ends with an exchange in which sites only validate."""
+        stages, progress = self.plan.stages, self.progress
+        return progress.stage < len(stages) and progress.round < stages[progress.stage].rounds
+
+    def summary(self) -> None:
+        stages = ", ".join(f"{stage.name} ({stage.rounds} rounds)" for stage in self.plan.stages)
+        log.info("%s on %d weights: %s.", self.settings.rule, self.layout.size, stages)
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterator[Message]:
+        progress = self.progress
+        for site, model, payload in self._deliveries(wire.payload_of(arrays)):
+            entropy = repr((self.plan.seed, site, progress.stage, server_round)).encode()
+            request = TrainRequest(
+                ticket=self.ticket,
+                study=self.roster.study,
+                plan=self.plan,
+                model=model,
+                keep=progress.best.model if progress.best else None,
+                accepted=progress.accepted.get(site),
+                seed=int.from_bytes(hashlib.sha256(entropy).digest()[:7]),
+            )
+            yield self.roster.message(site, request, payload)
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterator[Message]:
+        ticket = Ticket.model_validate({"run": self.ticket.run, "step": config["step"]})
+        for site, model, payload in self._deliveries(wire.payload_of(arrays)):
+            request = EvaluateRequest(
+                ticket=ticket,
+                study=self.roster.study,
+                plan=self.plan,
+                model=model,
+                calibration=self.calibration,
+                provenance=self.provenance,
+            )
+            yield self.roster.message(site, request, payload)
+
+    def _deliveries(self, change: bytes) -> Iterator[tuple[str, ModelRef, bytes]]:
+        """Every site is taken to have kept up, until it says that it needs the whole model."""
+        digest, whole = self.progress.model, b""
+        for site in self.roster.due:
+            if self.roster.links[site].needs_model:
+                whole = whole or codec.encode_whole(self.state.weights)
+                yield site, ModelRef(digest=digest, payload="whole"), whole
+            elif change:
+                yield (
+                    site,
+                    ModelRef(digest=digest, payload="change", base=self.progress.base),
+                    change,
+                )
+            else:
+                yield site, ModelRef(digest=digest), b""
+
+    def screen(self, site: str, reply: Reply, payload: bytes) -> None:
+        """Refuse a reply whole, before any of it counts."""
+        training = self.progress.stage < len(self.plan.stages)
+        if not isinstance(reply, Trained | Evaluated) or isinstance(reply, Trained) != training:
+            raise Refusal(Code.MALFORMED)
+        if not is_declared(reply.figures, self._figure_names):
+            raise Refusal(Code.MALFORMED)
+        if isinstance(reply, Trained) and reply.effort:
+            if not self.trains:
+                raise Refusal(Code.MALFORMED)
+            part = self.parts[self.progress.stage]
+            self._sizes[site] = aggregation.measure(part, payload, self.settings)
+
+    def review(self, sites: Iterable[str]) -> list[str]:
+        sizes = {site: self._sizes[site] for site in sites} if self.trains else {}
+        return aggregation.outsized(sizes, self.progress.usual, self.settings.max_change_ratio)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        """Judge the model that the sites were sent, then move on to the next."""
+        answers = self._read(replies)
+        progress, state = self.progress, self.state
+        if self.plan.stages[progress.stage].validates_after(server_round):
+            self._judge()
+        efforts = {
+            site: reply.effort
+            for site, (reply, _) in answers.items()
+            if isinstance(reply, Trained) and reply.effort
+        }
+        if not efforts:
+            return None, None
+        part = self.parts[progress.stage]
+        changes = [(answers[site][1], effort.patients) for site, effort in efforts.items()]
+        combined = aggregation.combine(part, changes, self.settings, state.momentum)
+        change = codec.encode(part, combined, self.settings.quantisation_step, state.residual)
+        state.weights = codec.apply(part, state.weights, change)
+        progress.base, progress.model = progress.model, codec.digest(state.weights)
+        progress.accepted |= dict.fromkeys(efforts, server_round)
+        progress.usual = aggregation.typical_size([self._sizes[site] for site in efforts])
+        progress.float32_bytes += 2 * 4 * part.size * len(efforts)
+        progress.round += 1
+        metrics = MetricRecord()
+        if losses := [(e.loss, e.patients) for e in efforts.values() if e.loss is not None]:
+            metrics["loss"] = sum(loss * n for loss, n in losses) / sum(n for _, n in losses)
+        return wire.as_arrays(change), metrics
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
+        self._read(replies)
+        return MetricRecord({name: m.mean for name, m in pool(self.figures.values()).items()})
+
+    def _read(self, replies: Iterable[Message]) -> dict[str, tuple[Reply, bytes]]:
+        """In the order of the sites' names, so that sums never depend on who was first."""
+        found = {self.roster.site_of(m): wire.unpack(wire.REPLY, m.content) for m in replies}
+        answers = dict(sorted(found.items()))
+        self.figures = {
+            site: reply.figures
+            for site, (reply, _) in answers.items()
+            if isinstance(reply, Trained | Evaluated)
+        }
+        return answers
+
+    def _judge(self) -> None:
+        progress = self.progress
+        scores = {site: tally[SCORE] for site, tally in self.figures.items() if SCORE in tally}
+        candidate = Candidate(model=progress.model, round=progress.round, scores=scores)
+        if not self.trains or scores:
+            progress.best = better(progress.best, candidate)
+        last = progress.history[-1]
+        progress.history[-1] = last.model_copy(update={"validation": pool(self.figures.values())})
+
+
+def better(earlier: Candidate | None, later: Candidate) -> Candidate:
+    """Compare on the sites that scored both, or a hard site's absence would pass for progress.
+
+    Where nothing can be compared, the later model wins.
+    """
+    if earlier is None:
+        return later
+    sites = [
+        s for s, m in later.scores.items() if s in earlier.scores and earlier.scores[s].n == m.n
+    ]
+    gain = sum(later.scores[site].sum - earlier.scores[site].sum for site in sites)
+    return later if gain >= 0 else earlier

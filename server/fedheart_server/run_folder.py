@@ -1,0 +1,111 @@
+"""A run's folder: its study, its state, and everything that the coordinator may know of it."""
+
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+from fedheart.protocol.codes import Code
+from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.study import Study
+
+
+class RunRecord(Stored):
+    id: str
+    study: Study
+    created: datetime
+
+
+class RunStatus(Stored):
+    state: Literal["queued", "running", "stopped", "failed", "finished"] = "queued"
+    activity: str = ""
+    round: int = 0
+    """Rounds done, over all stages."""
+    rounds: int | None = None
+    seconds_left: float | None = None
+    waiting_for: tuple[str, ...] = ()
+    sites: dict[str, Code | None] = Field(default_factory=dict)
+    """For each site, what is wrong, if anything. `Code.words` says it plainly."""
+    message: str | None = None
+    updated: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        if not self.exists(path):
+            raise FedheartError(f"{path} is not a run's folder: it has no run.json.")
+        record = read_record(RunRecord, path / "run.json")
+        self.path, self.id, self.study, self.created = path, record.id, record.study, record.created
+        self.model = path / "model.safetensors"
+        self.report = path / "report.html"
+        self.summary = path / "summary.json"
+        self.log = path / "run.log"
+        self.checkpoints = path / "checkpoints"
+        self.initial_model = path / "initial.safetensors"
+        self._status = path / "status.json"
+        self._stop = path / "stop"
+        self._reserve = path / ".reserve"
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        return (path / "run.json").is_file()
+
+    @classmethod
+    def create(cls, path: Path, study: Study, initial_model: Path | None = None) -> Self:
+        """Make a queued run. It starts from the weights in `initial_model`, if that is given."""
+        if cls.exists(path):
+            raise FedheartError(f"{path} already holds a run. Choose another folder.")
+        if initial_model or study.federation.initial_model:
+            from fedheart_server.rounds.planning import adopt_model
+
+            study = adopt_model(study, initial_model, path / "initial.safetensors")
+        now = datetime.now(UTC)
+        name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        write_record(path / "status.json", RunStatus())
+        write_record(path / "run.json", RunRecord(id=name, study=study, created=now))
+        return cls(path)
+
+    def status(self) -> RunStatus:
+        return read_record(RunStatus, self._status)
+
+    def update(self, **changes: Any) -> None:
+        values = self.status().model_dump(exclude={"updated"}) | changes
+        write_record(self._status, RunStatus(**values))
+
+    def begin(self) -> None:
+        """Mark the run as running, and set room aside for saying that the disk is full."""
+        write_atomically(self._reserve, secrets.token_bytes(1 << 16))
+        self.update(state="running", message=None, waiting_for=())
+
+    def end(self, state: Literal["stopped", "failed", "finished"], message: str | None) -> None:
+        self._reserve.unlink(missing_ok=True)
+        self.update(state=state, message=message, activity="", waiting_for=(), seconds_left=None)
+
+    def fail(self, message: str) -> None:
+        self.end("failed", message)
+
+    @property
+    def stop_requested(self) -> bool:
+        return self._stop.exists()
+
+    def request_stop(self) -> None:
+        """A queued run stops at once. A running one stops within a second, keeping its rounds."""
+        state = self.status().state
+        if state not in ("queued", "running"):
+            raise FedheartError(f"This run is not going: its state is {state!r}.")
+        self._stop.touch()
+        if state == "queued":
+            self.end("stopped", None)
+
+    def requeue(self) -> None:
+        """Let the run go on from its last round."""
+        state = self.status().state
+        if state == "finished":
+            raise FedheartError(f"This run has finished. Its model is {self.model}.")
+        self._stop.unlink(missing_ok=True)
+        if state != "running":
+            self.update(state="queued", message=None)

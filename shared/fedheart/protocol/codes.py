@@ -1,0 +1,72 @@
+"""The fixed codes that stand in for anything that goes wrong. The detail stays at the site."""
+
+from enum import StrEnum
+
+from fedheart.errors import FedheartError
+
+
+class Code(StrEnum):
+    AWAITING_APPROVAL = "awaiting-approval"
+    WITHDRAWN = "withdrawn"
+    TASK_NOT_OFFERED = "task-not-offered"
+    DATASET_NOT_OFFERED = "dataset-not-offered"
+    DATASET_AMBIGUOUS = "dataset-ambiguous"
+    NO_USABLE_CASES = "no-usable-cases"
+    NO_EXAMPLES = "no-examples"
+    TOO_FEW_STEPS = "too-few-steps"
+    ROUNDS_LIMIT = "rounds-limit"
+    MEMORY_LIMIT = "memory-limit"
+    HOURS_LIMIT = "hours-limit"
+    OUTSIDE_STUDY = "outside-study"
+    UNREADABLE_REQUEST = "unreadable-request"
+    NEEDS_MODEL = "needs-model"
+    DIVERGED = "diverged"
+    OUT_OF_MEMORY = "out-of-memory"
+    DISK_FULL = "disk-full"
+    SITE_ERROR = "site-error"
+    # The coordinator's own findings.
+    OFFLINE = "offline"
+    TOO_SLOW = "too-slow"
+    MALFORMED = "malformed"
+    NOT_FINITE = "not-finite"
+    OUTSIZED = "outsized"
+
+    @property
+    def words(self) -> str:
+        """What the code says of a site, to follow the site's name."""
+        return _WORDS[self]
+
+
+_WORDS = {
+    Code.AWAITING_APPROVAL: "has not yet approved the study with `fedheart site approve`",
+    Code.WITHDRAWN: "has withdrawn from the study",
+    Code.TASK_NOT_OFFERED: "does not offer this task",
+    Code.DATASET_NOT_OFFERED: "does not offer this data set",
+    Code.DATASET_AMBIGUOUS: "offers several data sets, and federation.dataset names none",
+    Code.NO_USABLE_CASES: "has no usable case; its own log says why",
+    Code.NO_EXAMPLES: "has too few training patients for this stage",
+    Code.TOO_FEW_STEPS: "demands more training steps in a round",
+    Code.ROUNDS_LIMIT: "allows fewer rounds",
+    Code.MEMORY_LIMIT: "allows less memory than the plan needs",
+    Code.HOURS_LIMIT: "has used the hours that it allows one study",
+    Code.OUTSIDE_STUDY: "got a request that the approved study does not cover",
+    Code.UNREADABLE_REQUEST: "cannot read the request; its fedheart may be another version",
+    Code.NEEDS_MODEL: "needs the whole model",
+    Code.DIVERGED: "got weights that are not finite from training, and kept them back",
+    Code.OUT_OF_MEMORY: "ran out of memory",
+    Code.DISK_FULL: "has a full disk",
+    Code.SITE_ERROR: "met an error; its own log has the detail",
+    Code.OFFLINE: "is not connected",
+    Code.TOO_SLOW: "did not answer before the deadline",
+    Code.MALFORMED: "sent a malformed reply, which was refused",
+    Code.NOT_FINITE: "sent a change that is not finite, which was refused",
+    Code.OUTSIZED: "sent an outsized change, which was refused",
+}
+
+
+class Refusal(FedheartError):
+    """A request or a reply is turned down. Only `code` may travel."""
+
+    def __init__(self, code: Code, detail: str = "") -> None:
+        super().__init__(detail or f"This site {code.words}.")
+        self.code = code

@@ -1,0 +1,89 @@
+"""What both sides keep on disk between rounds: versioned records, alone or with arrays."""
+
+import json
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from fedheart.config import Record
+from fedheart.errors import FedheartError
+from fedheart.files import replacing, write_atomically
+
+FORMAT = 1
+
+
+class Stored(Record):
+    format: Literal[1] = 1
+
+
+class Damaged(FedheartError):
+    """A stored file is missing, cut short or altered."""
+
+
+S = TypeVar("S", bound=Stored)
+Groups = dict[str, dict[str, np.ndarray]]
+
+
+def parse(kind: type[S], text: bytes, path: Path) -> S:
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        if any(fault["loc"] == ("format",) for fault in error.errors()):
+            raise FedheartError(
+                f"{path} has format {json.loads(text)['format']!r}, and this fedheart reads "
+                f"format {FORMAT}. Open it with the version that wrote it."
+            ) from None
+        raise Damaged(f"{path} is damaged. Restore it from a backup.") from None
+
+
+def read_record(kind: type[S], path: Path) -> S:
+    return parse(kind, path.read_bytes(), path)
+
+
+def write_record(path: Path, record: Stored) -> None:
+    write_atomically(path, record.model_dump_json(indent=2), private=True)
+
+
+def write_arrays(path: Path, record: Stored, **groups: Mapping[str, np.ndarray]) -> None:
+    """Write a record and named groups of arrays as one `.npz`, whose members have checksums."""
+    arrays = {f"{group}/{name}": a for group in groups for name, a in groups[group].items()}
+    arrays["record"] = np.frombuffer(record.model_dump_json().encode(), np.uint8)
+    with replacing(path, private=True) as draft:
+        np.savez(draft, allow_pickle=False, **arrays)
+
+
+def read_arrays(kind: type[S], path: Path) -> tuple[S, Groups]:
+    """Read what `write_arrays` wrote. A group that was empty is left out."""
+    groups: Groups = {}
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            record = parse(kind, archive["record"].tobytes(), path)
+            for key in archive.files:
+                group, _, name = key.partition("/")
+                if name:
+                    groups.setdefault(group, {})[name] = archive[key]
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError):
+        raise Damaged(f"{path} is missing or damaged.") from None
+    return record, groups
+
+
+class ModelStore:
+    """A folder of global models, each under its hash."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, model: str, weights: Mapping[str, np.ndarray]) -> None:
+        write_arrays(self._folder / f"{model}.npz", Stored(), weights=weights)
+
+    def get(self, model: str) -> dict[str, np.ndarray]:
+        return read_arrays(Stored, self._folder / f"{model}.npz")[1]["weights"]
+
+    def keep_only(self, models: Collection[str | None]) -> None:
+        for path in self._folder.glob("*.npz"):
+            if path.stem not in models:
+                path.unlink()

@@ -1,0 +1,160 @@
+"""The ServerApp and the ClientApp joined by a Grid in this process, for testing their logic."""
+
+import json
+import time
+from itertools import count
+
+import tomli_w
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
+from flwr.proto.node_pb2 import NodeInfo
+from flwr.supercore.task_identity import TaskIdentity
+
+from fedheart.model_file import read_model
+from fedheart.protocol import codec, wire
+from fedheart.study import Study
+from fedheart.summary import Summary
+from fedheart_client.app import app as client_app
+from fedheart_client.policy import Policy
+from fedheart_server.app import app as server_app
+from fedheart_server.run_folder import RunFolder
+
+TINY_TRAINING = {
+    "steps_per_round": 2,
+    "batch_size": 2,
+    "channels": [4, 8],
+    "patch": 32,
+    "spacing_mm": 5,
+    "samples": 2,
+}
+OPEN_POLICY = Policy.simulated().model_dump(exclude_none=True)
+
+
+def tiny_study(rounds=3, *, training=None, diagnoses=(), name="study", **federation):
+    return Study(
+        task="cmr",
+        name=name,
+        recipe="quick",
+        rounds=rounds,
+        diagnoses=diagnoses,
+        training=TINY_TRAINING | (training or {}),
+        federation=federation,
+    )
+
+
+def weights_hash(model):
+    return codec.digest(read_model(model)[1])
+
+
+def summary_of(run):
+    assert run.status().state == "finished", run.status().message
+    return Summary.model_validate_json(run.summary.read_bytes())
+
+
+def fates(run, site):
+    """What became of a site's change in each round."""
+    return [record.sites[site] for record in summary_of(run).history]
+
+
+class Killed(BaseException):
+    """Ends the ServerApp as a signal would, with no chance to tidy up."""
+
+
+class Call:
+    """One request, as a test's stand-in for a site sees it."""
+
+    def __init__(self, message, folder):
+        self.message, self.folder = message, folder
+        self.request, self.payload = wire.unpack(wire.REQUEST, message.content)
+        self.ticket = self.request.ticket
+
+    def is_round(self, number):
+        """Counted from 1, in the first stage."""
+        return (self.ticket.step, self.ticket.stage, self.ticket.round) == ("train", 0, number - 1)
+
+    def honest(self):
+        context = Context(1, 2, {"site-dir": str(self.folder)}, RecordDict(), {})
+        return client_app(self.message, context)
+
+    def answer(self):
+        """The honest reply and its payload."""
+        return wire.unpack(wire.REPLY, self.honest().content)
+
+    def reply(self, header, payload=b""):
+        return Message(wire.pack(header, payload), reply_to=self.message)
+
+    def lost(self):
+        return Message(Error(ErrorCode.NODE_UNAVAILABLE), reply_to=self.message)
+
+    def changed(self, request, payload=None):
+        """The same call, from a coordinator that asks for something else."""
+        content = wire.pack(request, self.payload if payload is None else payload)
+        return Call(Message(content, 2, self.message.metadata.message_type), self.folder)
+
+
+class Consortium:
+    """Sites under `folder`, and the Grid that reaches them.
+
+    `behaviour[site]` takes a `Call` and gives a message, several, or None to stay silent.
+    """
+
+    def __init__(self, folder, data, **policy):
+        TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, 1, SUPERLINK_NODE_ID
+        self.folder, self.data = folder, data
+        self.sites = {name: folder / name for name in data}
+        self.nodes = {name: node for node, name in enumerate(data, 100)}
+        self.offline, self.behaviour = set(), {}
+        self.inbox, self.calls, self.sent = [], [], []
+        self.on_poll = lambda: None
+        self._numbers = count()
+        for name in data:
+            self.configure(name, **policy)
+
+    def configure(self, name, datasets=None, **policy):
+        datasets = datasets or {"cine": {"path": str(self.data[name])}}
+        self.sites[name].mkdir(parents=True, exist_ok=True)
+        settings = {
+            "datasets": datasets,
+            "policy": OPEN_POLICY | policy,
+            "compute": {"device": "cpu"},
+        }
+        (self.sites[name] / "site.toml").write_text(tomli_w.dumps(settings))
+
+    def create(self, study, initial_model=None):
+        self.current = RunFolder.create(
+            self.folder / f"run-{next(self._numbers)}", study, initial_model
+        )
+        return self.current
+
+    def run(self, study, initial_model=None):
+        return self.resume(self.create(study, initial_model))
+
+    def resume(self, run):
+        self.inbox.clear()
+        self._give_up_at = time.monotonic() + 300
+        config = {"run-dir": str(run.path), "enrolled-sites": json.dumps(list(self.sites))}
+        server_app(self, Context(1, SUPERLINK_NODE_ID, {}, RecordDict(), config))
+        return run
+
+    def get_nodes(self):
+        if time.monotonic() > self._give_up_at:
+            raise Killed(f"The run hangs: {self.current.status()}")
+        self.on_poll()
+        return [NodeInfo(node_id=n, name=s) for s, n in self.nodes.items() if s not in self.offline]
+
+    def push_messages(self, messages):
+        for message in messages:
+            message.metadata.__dict__["_message_id"] = str(next(self._numbers))
+            (site,) = (s for s, node in self.nodes.items() if node == message.metadata.dst_node_id)
+            call = Call(message, self.sites[site])
+            self.calls.append((site, call))
+            replies = self.behaviour.get(site, Call.honest)(call) or []
+            for reply in replies if isinstance(replies, list) else [replies]:
+                self.inbox.append(reply)
+                self.sent.append((site, reply))
+            yield message.metadata.message_id
+
+    def pull_messages(self, message_ids):
+        """Hands over all that has come, wanted or not, and the latest first."""
+        replies, self.inbox = self.inbox[::-1], []
+        return replies
