@@ -26,9 +26,12 @@ class Settings(Record):
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
-            for key in values:
+            for key, value in values.items():
                 if key not in cls.model_fields:
                     raise ValueError(unknown("key", str(key), cls.model_fields))
+                # Left alone, pydantic would take `true` for the number 1.
+                if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
+                    raise ValueError(f"{key}: give it a value, not true or false")
         return values
 
 

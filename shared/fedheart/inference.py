@@ -36,7 +36,7 @@ class Prediction:
     uncertainty: np.ndarray
     """float16 (x, y, z, t): the spread of the samples, from 0 (all agree) to 1."""
     sample_voxels: np.ndarray
-    """Each sample's size of each structure, in the scan's voxels: (samples, structures, slices, t)."""
+    """Each sample's count of the scan's voxels: (samples, structures, slices, t)."""
 
 
 @torch.no_grad()

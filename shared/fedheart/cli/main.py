@@ -33,7 +33,9 @@ class LazyGroup(TyperGroup):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            from fedheart.config import unknown
+
+            ctx.fail(unknown("command", cmd_name, COMMANDS))
         module, attribute = COMMANDS[cmd_name].split(":")
         target = getattr(importlib.import_module(module), attribute)
         holder = typer.Typer(rich_markup_mode=None)

@@ -1,0 +1,69 @@
+import nibabel
+import numpy as np
+import pytest
+
+from fedheart.cases import index_cases
+from fedheart.evaluation import evaluate
+from fedheart.figures import figure_names
+from fedheart.model_file import save_model
+from fedheart.networks import initial_weights
+from fedheart.summary import Results
+from fedheart.tally import tally_of
+from tests.commands import fedheart, fedheart_json
+from tests.learning import plan_of, threshold_model, tiny_study
+
+PLAN = plan_of(tiny_study({"spacing_mm": 2}))
+LABELS = {"rv": 1, "myo": 2, "lv": 3}
+
+
+def heart():
+    labels = np.zeros((40, 40, 3), np.uint8)
+    labels[2:10, 10:30], labels[10:30, 10:30], labels[15:25, 15:25] = 1, 2, 3
+    return labels
+
+
+def evaluated(folder, label_values, **patients):
+    """Each patient is what the model will answer, and the reference."""
+    for name, arrays in patients.items():
+        for kind, array in zip(("images", "labels"), arrays, strict=True):
+            (folder / kind).mkdir(exist_ok=True)
+            image = nibabel.Nifti1Image(array, np.diag([2, 2, 10, 1]))
+            nibabel.save(image, folder / kind / f"{name}.nii.gz")
+    return evaluate(threshold_model(PLAN), index_cases(folder, label_values).cases)
+
+
+def test_a_missed_structure_lowers_the_mean_and_is_counted(tmp_path):
+    no_rv = np.where(heart() == 1, 0, heart())
+    rows = evaluated(tmp_path, LABELS, a=(heart(), heart()), b=(no_rv, heart())).rows
+    rv = Results.of(tally_of(rows.values()), PLAN.structures).structures["rv"]
+    assert (rv["dice"], rv["hd_mm"], rv["missed"], rv["false"]) == (0.5, 0, 1, 0)
+    assert set(rows["a"]) <= figure_names(PLAN)
+
+
+def test_distances_are_in_millimetres(tmp_path):
+    row = evaluated(tmp_path, LABELS, a=(np.roll(heart(), 2, 1), heart())).rows["a"]
+    assert (row["dice/lv"], row["hd_mm/lv"]) == pytest.approx((0.8, 4))
+
+
+def test_a_structure_that_the_site_does_not_label_is_not_a_false_one(tmp_path):
+    no_myo = np.where(heart() == 2, 0, heart())
+    rows = evaluated(tmp_path, {"rv": 1, "lv": 3}, a=(heart(), no_myo)).rows
+    results = Results.of(tally_of(rows.values()), PLAN.structures)
+    assert results.structures["lv"]["dice"] == 1
+    assert set(results.structures["myo"].values()) == {None}
+
+
+def test_a_bad_case_does_not_stop_the_others(tmp_path):
+    found = evaluated(tmp_path, LABELS, a=(heart(), heart()[1:]), b=(heart(), heart()))
+    assert (list(found.rows), [case.name for case in found.left_out]) == (["b"], ["a"])
+
+
+def test_the_command_prints_json_or_tables(hospital, tmp_path):
+    plan, model = plan_of(tiny_study(), diagnosed=True), tmp_path / "model.safetensors"
+    save_model(model, plan, initial_weights(plan), {}, {})
+    result = fedheart_json("evaluate", model, hospital)
+    assert (result["patients"], list(result["structures"])) == (5, ["rv", "myo", "lv"])
+    mean = np.mean([row["dice/lv"] for row in result["per_patient"].values()])
+    assert result["structures"]["lv"]["dice"] == pytest.approx(mean)
+    assert "HD95, mm" in fedheart("evaluate", model, hospital, "--split", "test").stdout
+    assert "Error:" in fedheart("evaluate", model, tmp_path / "nothing", ok=False).stderr

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from fedheart.errors import FedheartError
+from fedheart.inference import keep_largest_components
+from fedheart.scans import Scan
+from tests.learning import plan_of, scan_of, threshold_model, tiny_study
+
+SPACING_MM = (1.4, 2.0, 10.0)
+PLAN = plan_of(tiny_study({"spacing_mm": 1, "samples": 8}))
+
+
+def boxes():
+    """Off centre, and like itself under no turn or mirror."""
+    labels = np.zeros((90, 70, 4), np.uint8)
+    labels[10:24, 30:55, :3] = 1
+    labels[24:50, 35:62] = 2
+    labels[29:44, 40:52, 1:] = 3
+    return labels
+
+
+def agreement(a, b):
+    return min(((a == n) & (b == n)).sum() / ((a == n) | (b == n)).sum() for n in (1, 2, 3))
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2), (2, 0, 1), (0, 2, 1)])
+def test_labels_come_back_on_the_source_grid_in_any_axis_order(axes):
+    labels = boxes().transpose(axes)
+    scan = scan_of(labels * 100.0 + 7, [SPACING_MM[axis] for axis in axes])
+    prediction = threshold_model(PLAN).predict(scan)
+    assert agreement(prediction.labels[..., 0], labels) > 0.97
+    assert prediction.sample_voxels.shape == (8, 3, 4, 1)
+    assert prediction.sample_voxels[0, 2, :, 0] == pytest.approx([0, 180, 180, 180], rel=0.1)
+    assert prediction.uncertainty.max() < 0.01
+
+
+def test_each_frame_of_a_cine_is_labelled():
+    cine = np.stack([np.roll(boxes(), shift, 0) for shift in range(5)], -1)
+    assert agreement(threshold_model(PLAN).predict(scan_of(cine, SPACING_MM)).labels, cine) > 0.97
+
+
+def test_dropout_gives_an_uncertainty_and_the_same_one_each_time():
+    model, scan = threshold_model(PLAN, dropout=0.2), scan_of(boxes(), SPACING_MM)
+    first, second = model.predict(scan), model.predict(scan)
+    assert first.uncertainty[boxes() == 3].max() > 0.5
+    assert first.uncertainty[60:].max() == 0
+    assert first.sample_voxels.std(0).max() > 0
+    assert np.array_equal(first.uncertainty, second.uncertainty)
+
+
+def test_a_structure_that_no_site_labelled_is_never_predicted():
+    plan = plan_of(tiny_study({"spacing_mm": 1}), annotated=("rv", "lv"))
+    labels = threshold_model(plan).predict(scan_of(boxes(), SPACING_MM)).labels
+    assert set(np.unique(labels)) == {0, 1, 3}
+
+
+def test_a_scan_of_unknown_spacing_is_labelled_as_it_is():
+    scan = Scan(boxes()[..., None], None, (None, None, None), "scan")
+    assert np.array_equal(threshold_model(PLAN).predict(scan).labels[..., 0], boxes())
+
+
+@pytest.mark.parametrize(
+    ("voxels", "spacing_mm", "message"),
+    [
+        (np.zeros((40, 40, 2)), SPACING_MM, "blank"),
+        (np.full((40, 40, 2), np.nan), SPACING_MM, "not numbers"),
+        (boxes(), (1400, 2000, 10_000), "spacing or its units"),
+        (boxes(), (0.0014, 0.002, 0.01), "spacing or its units"),
+    ],
+)
+def test_a_scan_that_cannot_be_a_heart_is_refused(voxels, spacing_mm, message):
+    with pytest.raises(FedheartError, match=message):
+        threshold_model(PLAN).predict(scan_of(voxels, spacing_mm))
+
+
+def test_only_the_largest_piece_of_each_label_is_kept():
+    labels = boxes()
+    labels[80:, :3, 0], labels[0, 0, 3] = 3, 1
+    keep_largest_components(labels)
+    assert np.array_equal(labels, boxes())

@@ -1,0 +1,28 @@
+import pytest
+import torch
+from monai.losses import DiceCELoss
+
+from fedheart.training.losses import dice_and_cross_entropy
+
+
+def batch(size):
+    torch.manual_seed(0)
+    return torch.randn(2, 4, *size, requires_grad=True), torch.randint(4, (2, 1, *size))
+
+
+@pytest.mark.parametrize("size", [(9, 7), (5, 6, 4)])
+def test_with_every_structure_annotated_it_is_monais(size):
+    logits, labels = batch(size)
+    monai = DiceCELoss(False, True, softmax=True, batch=True, smooth_nr=1, smooth_dr=1)
+    loss = dice_and_cross_entropy(logits, labels, torch.ones(2, 3, dtype=torch.bool))
+    assert loss.item() == pytest.approx(monai(logits, labels).item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+def test_a_structure_that_is_not_annotated_is_not_taught_as_background(annotated):
+    logits, labels = batch((9, 7))
+    labels[labels == 2] = 0
+    known = torch.tensor([[True, annotated, True]] * 2)
+    swapped = logits[:, [2, 1, 0, 3]]
+    losses = [dice_and_cross_entropy(x, labels, known).item() for x in (logits, swapped)]
+    assert (losses[0] == pytest.approx(losses[1], rel=1e-5)) != annotated

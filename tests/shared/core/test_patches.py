@@ -1,0 +1,51 @@
+import pytest
+import torch
+
+from fedheart.recipe import Augmentation
+from fedheart.training.augment import patch_points
+from fedheart.training.cohort import Prepared
+from fedheart.training.patches import PatchBank
+from tests.learning import CPU, plan_of, tiny_study
+
+
+def bank(labels, patch, context=0, **augmentation):
+    changes = {"patch": patch, "context": context, "augmentation": Augmentation(**augmentation)}
+    cases = [Prepared(one.half(), one.byte(), ("lv",)) for one in labels]
+    return PatchBank(cases, plan_of(tiny_study()).model_copy(update=changes), CPU)
+
+
+@pytest.mark.parametrize("patch", [(4, 6), (4, 6, 2)])
+def test_with_no_augmentation_a_patch_is_a_crop_around_the_anatomy(patch):
+    labels = torch.zeros(1, *[side + 7 for side in patch])
+    anatomy = torch.randint(1, 4, patch)
+    labels[0, *(slice(2, 2 + side) for side in patch)] = anatomy
+    batch = bank([labels], patch).draw(1)
+    assert torch.equal(batch.labels[0, 0], anatomy)
+    torch.testing.assert_close(batch.images[0, 0], anatomy.float(), atol=1e-4, rtol=0)
+    assert batch.annotated.tolist() == [[False, False, True]]
+
+
+@pytest.mark.parametrize("patch", [(32, 32), (20, 20, 20)])
+def test_an_image_and_its_labels_are_warped_alike(patch):
+    torch.manual_seed(0)
+    labels = torch.zeros(1, *[40] * len(patch))
+    labels[0, 5:20, 12:34] = 1
+    warps = {"rotation_deg": 180, "scale": 1.3, "mirror": True, "elastic": 0.05, "shift": 0.2}
+    batch = bank([labels], patch, **warps).draw(8)
+    assert 0.1 < batch.labels.float().mean() < 0.9
+    assert ((batch.images > 0.5) == batch.labels).float().mean() > 0.99
+
+
+def test_neighbouring_slices_never_come_from_another_case():
+    cases = [torch.ones(2, 8, 8), torch.full((3, 10, 12), 2)]
+    images = bank(cases, (4, 4), context=1).draw(40).images.round()
+    assert {tuple(image.unique().tolist()) for image in images} == {(1,), (2,)}
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_left_and_right_swap_only_when_asked(mirror):
+    torch.manual_seed(0)
+    settings = Augmentation(rotation_deg=180, scale=1.4, mirror=mirror)
+    points = patch_points(torch.zeros(50, 3), (2, 2, 2), settings)
+    edges = torch.stack([points[:, 1, 0, 0], points[:, 0, 1, 0], points[:, 0, 0, 1]], 1)
+    assert (torch.det(edges - points[:, 0, 0, :1]) < 0).any() == mirror
