@@ -66,7 +66,7 @@ def case_scores(
 ) -> dict[str, float]:
     """The figures of one frame, for the structures that its source annotates."""
     assert loaded.labels is not None
-    judged = loaded.annotated.intersection(plan.learnt)
+    judged = plan.known(loaded.annotated, loaded.labels).intersection(plan.learnt)
     values = {name: n for n, name in enumerate(plan.structures, start=1) if name in judged}
     spacing_mm = loaded.scan.spacing_mm if distances else (None, None, None)
     return {

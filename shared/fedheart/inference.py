@@ -4,9 +4,11 @@ One plain pass finds the anatomy. The dropout samples, which cost the most, then
 window around it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle, islice
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -53,24 +55,40 @@ def segment(network: nn.Module, plan: Plan, scan: Scan, samples: int) -> Predict
         mean, spread, voxels = segmenter.sample(image[:, *window], samples)
         maps = image.new_zeros(len(image), mean.shape[1] + 1, *image.shape[1:])
         maps[:, 0] = 1
-        maps[:, :, *window] = torch.cat([mean, spread], 1)
+        maps[:, :, *window] = torch.cat([_plausible(mean, plan), spread], 1)
         maps = view.to_source(maps)
         labels[..., frame] = maps[:-1].max(0).indices.to(torch.uint8).cpu().numpy()
         uncertainty[..., frame] = maps[-1].half().cpu().numpy()
-        if plan.largest_component:
-            keep_largest_components(labels[..., frame])
-        counts.append(voxels.cpu().numpy() * (labels[..., 0].size / image.numel()))
+        erase_small_pieces(labels[..., frame], plan.min_piece)
+        counts.append(voxels.cpu().numpy() * view.voxels_per_pixel)
     sample_voxels = np.stack(counts, axis=-1).round().astype(np.int64)
     return Prediction(scan, plan.structures, labels, uncertainty, sample_voxels)
 
 
-def keep_largest_components(labels: np.ndarray) -> None:
-    """Erase, in place, all but the largest connected piece of each label."""
-    for value, box in enumerate(ndimage.find_objects(labels), start=1):
+def _plausible(probabilities: Tensor, plan: Plan) -> Tensor:
+    """Zero the structures that are nowhere likely, or that the dominant group rules out."""
+    by_structure = probabilities[:, 1:].movedim(1, 0).flatten(1)
+    peaks = dict(zip(plan.structures, by_structure.amax(1).tolist(), strict=True))
+    # Counted by structure and not by pixel, so that a group of small ones can win.
+    dominant = max(
+        plan.exclusive, key=lambda group: fmean(map(peaks.__getitem__, group)), default=()
+    )
+    ruled_out = plan.ruled_out(set(dominant))
+    for value, name in enumerate(plan.structures, start=1):
+        if name in ruled_out or peaks[name] < plan.min_confidence:
+            probabilities[:, value] = 0
+    return probabilities
+
+
+def erase_small_pieces(labels: np.ndarray, share: float) -> None:
+    """Erase, in place, each connected piece under `share` of its label's largest."""
+    for value, box in enumerate(ndimage.find_objects(labels) if share else (), start=1):
         if box is not None:
             pieces, _ = ndimage.label(labels[box] == value, np.ones((3,) * labels.ndim))
-            largest = np.bincount(pieces.ravel())[1:].argmax() + 1
-            labels[box][(pieces > 0) & (pieces != largest)] = 0
+            sizes = np.bincount(pieces.ravel())
+            small = sizes < share * sizes[1:].max()
+            small[0] = False
+            labels[box][small[pieces]] = 0
 
 
 class _Segmenter:
@@ -103,8 +121,7 @@ class _Segmenter:
         mask = found.to(torch.uint8).cpu().numpy()
         if not mask.any():
             return everything
-        if self.plan.largest_component:
-            keep_largest_components(mask)
+        erase_small_pieces(mask, self.plan.min_piece)
         return tuple(map(_around, ndimage.find_objects(mask)[0][1:], self.plan.patch, size))
 
     def sample(self, image: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -113,8 +130,7 @@ class _Segmenter:
         total = image.new_zeros(len(image), classes, *image.shape[1:])
         squares, counts = torch.zeros_like(total), []
         with _dropout(self.network, self.device, on=samples > 1):
-            for index in range(samples):
-                turn = index if self.plan.turn_samples else 0
+            for turn in islice(cycle(_turns(self.plan)), samples):
                 flips = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
                 swap = (-1, -2) if turn >> 2 & 1 else (-1, -1)
                 turned = self.probabilities(image.flip(flips).transpose(*swap))
@@ -127,6 +143,14 @@ class _Segmenter:
         variance = (squares / samples - mean.square()).sum(1, keepdim=True)
         # Samples evenly divided between two labels have a summed variance of one half.
         return mean, (2 * variance).clamp(0, 1).sqrt(), torch.stack(counts)
+
+
+def _turns(plan: Plan) -> Sequence[int]:
+    """As bits: 1 flips the last axis, 2 the one before, and 4 swaps them."""
+    trained = plan.augmentation
+    if not (plan.turn_samples and trained.mirror):
+        return (0,)
+    return range(8) if trained.quarter_turns or trained.rotation_deg >= 180 else (0, 2)
 
 
 def _around(span: slice, patch: int, side: int) -> slice:

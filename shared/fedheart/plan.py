@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from fedheart.config import Record
@@ -55,6 +56,11 @@ class Plan(Recipe):
     def learnt(self) -> tuple[str, ...]:
         """The structures that some site labels. The model never predicts the others."""
         return self.consortium.annotated
+
+    def known(self, annotated: Iterable[str], labels: np.ndarray) -> set[str]:
+        """The structures that are absent from a frame wherever `labels` do not show them."""
+        values = np.unique(labels).tolist() if self.exclusive else []
+        return self.ruled_out({self.structures[v - 1] for v in values if v}).union(annotated)
 
 
 def make_plan(study: Study, fingerprints: Iterable[Fingerprint], start: Plan | None = None) -> Plan:

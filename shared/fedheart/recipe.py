@@ -1,5 +1,6 @@
 """A recipe: everything about how a model is trained and run, as data."""
 
+from collections.abc import Set
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -22,11 +23,15 @@ class NetworkSpec(Record):
     stride: PositiveInt = 1
     """How many pixels along an axis the finest level takes as one."""
     dropout: Fraction = 0
+    groups: PositiveInt | None = None
+    """Of GroupNorm, in place of BatchNorm, whose statistics differ between unlike sites."""
 
 
 class Augmentation(Record):
     """Random changes to training patches. Each size is the largest that is drawn."""
 
+    warped: Fraction = 1
+    """The share of patches that are moved, turned, scaled and mirrored."""
     foreground: Fraction = 1
     """The share of patches centred on the anatomy; the others lie anywhere."""
     shift: Fraction = 0
@@ -36,6 +41,7 @@ class Augmentation(Record):
     scale: float = 1
     """Sizes lie between 1/scale and scale."""
     mirror: bool = False
+    """Along the first axis: left to right, in a picture."""
     elastic: Fraction = 0
     """The deviation of a smooth displacement, as a fraction of the patch."""
     gamma: float = 1
@@ -52,7 +58,9 @@ class Optimiser(Record):
     learning_rate: PositiveFloat
     weight_decay: float = 0
     momentum: Fraction = 0.9
-    schedule: Literal["constant", "linear", "cosine", "quarters"] = "linear"
+    schedule: Literal["constant", "linear", "cosine", "quarters", "restarts"] = "linear"
+    floor: Fraction = 0
+    """The share of the rate to which the schedule falls."""
     warmup: Fraction = 0
     """The share of the stage over which the rate rises from zero."""
 
@@ -67,6 +75,8 @@ class StagePlan(Record):
     steps_per_round: PositiveInt
     batch_size: PositiveInt
     optimiser: Optimiser
+    loss: Literal["dice", "exponential-logarithmic"] = "dice"
+    """Of a stage that trains on label maps. Each is added to cross-entropy."""
     validations: PositiveInt = 8
     """How many times in the stage the global model is scored on validation patients."""
 
@@ -89,11 +99,20 @@ class Recipe(Record):
     samples: PositiveInt
     """Dropout samples behind a prediction and its uncertainty."""
     turn_samples: bool = False
-    """Whether each sample also sees the image mirrored or turned another way."""
-    largest_component: bool = False
-    """Whether each structure is one piece, so that stray pieces can be erased."""
+    """Whether each sample also sees the image mirrored or turned, as far as training did."""
+    min_piece: Fraction = 0
+    """A piece under this share of its structure's largest is erased. 1 keeps one piece."""
+    min_confidence: Fraction = 0
+    """A structure is left out of a frame in which its probability nowhere reaches this."""
+    exclusive: tuple[tuple[str, ...], ...] = ()
+    """Groups of structures, such as each view's own, of which a frame shows only one."""
 
     @property
     def main_stage(self) -> StagePlan:
         """The first that trains the segmenter. A study's `rounds` are this stage's."""
         return next(stage for stage in self.stages if SEGMENTER in stage.trains)
+
+    def ruled_out(self, shown: Set[str]) -> set[str]:
+        """The structures that cannot be in a frame that shows these, whoever labelled it."""
+        others = [group for group in self.exclusive if shown.isdisjoint(group)]
+        return set().union(*others) if len(others) < len(self.exclusive) else set()

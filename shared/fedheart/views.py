@@ -16,6 +16,10 @@ class View(Protocol):
 
     def __init__(self, scan: Scan, plan: Plan) -> None: ...
 
+    @property
+    def voxels_per_pixel(self) -> float:
+        """How many of the scan's voxels one of the network's covers."""
+
     def image(self, frame: int) -> Tensor:
         """Normalised intensities: (planes, *size)."""
 

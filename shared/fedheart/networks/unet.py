@@ -4,6 +4,8 @@ Its finest level can take a block of pixels as one, and give all their labels ba
 the output's resolution without the wide, thin layers that spend their time waiting for memory.
 """
 
+import math
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -17,16 +19,19 @@ _NORM = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 _DROPOUT = {2: nn.Dropout2d, 3: nn.Dropout3d}
 
 
-def _layer(dims: int, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+def _layer(
+    dims: int, groups: int | None, inputs: int, outputs: int, kernel: int = 3, stride: int = 1
+) -> nn.Module:
     padding = (kernel - stride + 1) // 2
     convolution = _CONV[dims](inputs, outputs, kernel, stride, padding, bias=False)
-    return nn.Sequential(convolution, _NORM[dims](outputs), nn.ReLU(inplace=True))
+    norm = nn.GroupNorm(math.gcd(groups, outputs), outputs) if groups else _NORM[dims](outputs)
+    return nn.Sequential(convolution, norm, nn.ReLU(inplace=True))
 
 
 class _Residual(nn.Module):
-    def __init__(self, dims: int, width: int) -> None:
+    def __init__(self, layer: nn.Module) -> None:
         super().__init__()
-        self.layer = _layer(dims, width, width)
+        self.layer = layer
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.layer(features)
@@ -37,19 +42,20 @@ class UNet(nn.Module):
         super().__init__()
         widths, finest = spec.channels, spec.channels[0]
         self.stride, self.multiple = spec.stride, spec.stride * 2 ** (len(widths) - 1)
-        self.stem = _layer(dims, spec.inputs, finest, spec.stride + 2, spec.stride)
+        layer = partial(_layer, dims, spec.groups)
+        self.stem = layer(spec.inputs, finest, spec.stride + 2, spec.stride)
         if spec.stride == 1:
-            self.stem = nn.Sequential(self.stem, _Residual(dims, finest))
+            self.stem = nn.Sequential(self.stem, _Residual(layer(finest, finest)))
         self.down = nn.ModuleList(
-            nn.Sequential(_layer(dims, fine, coarse, stride=2), _Residual(dims, coarse))
+            nn.Sequential(layer(fine, coarse, stride=2), _Residual(layer(coarse, coarse)))
             for fine, coarse in pairwise(widths)
         )
         self.narrow = nn.ModuleList(
             _CONV[dims](coarse, fine, 1, bias=False) for fine, coarse in pairwise(widths)
         )
-        self.up = nn.ModuleList(_layer(dims, width, width) for width in widths[:-1])
+        self.up = nn.ModuleList(layer(width, width) for width in widths[:-1])
         self.dropout = _DROPOUT[dims](spec.dropout)
-        self.refine = _Residual(dims, finest)
+        self.refine = _Residual(layer(finest, finest))
         self.head = _CONV[dims](finest, spec.outputs * spec.stride**dims, 1)
 
     def forward(self, image: Tensor) -> Tensor:

@@ -34,11 +34,15 @@ def patch_points(centres: Tensor, patch: tuple[int, ...], settings: Augmentation
     dims, side = len(patch), min(patch)
     axes = [torch.arange(n, device=centres.device) - (n - 1) / 2 for n in patch]
     points = torch.stack(torch.meshgrid(axes, indexing="ij")).expand(len(centres), dims, *patch)
+    plain = points.flatten(2)
     if settings.elastic:
         field = _smooth_field(centres, dims, patch).flatten(1)
         points = points + (field * _uniform(centres, 1) * settings.elastic * side).view_as(points)
     offsets = centres + _uniform(centres, dims) * settings.shift * side
     moved = torch.baddbmm(offsets[..., None], _matrices(centres, settings), points.flatten(2))
+    if settings.warped < 1:
+        warped = _uniform(centres, 1, 1).abs() < settings.warped
+        moved = moved.where(warped, plain + centres[..., None])
     return moved.view(points.shape).movedim(1, -1)
 
 

@@ -64,7 +64,10 @@ def _measured(model: Model, cohort: Cohort, split: str) -> dict[str, tuple[str, 
             if loaded.labels is not None and loaded.annotated >= set(model.plan.learnt):
                 labels, spacing_mm = loaded.labels[..., None], loaded.scan.spacing_mm
                 drawn.append(Segmentation(labels, model.structures, spacing_mm, case.phase))
-        both = [model.task.clinic.features(exam, columns) for exam in (predicted, drawn) if exam]
+        # `predict` may be given one of a patient's scans, so each is an example too.
+        alone = [[scan] for scan in predicted] if len(predicted) > 1 else []
+        exams = filter(None, (predicted, drawn, *alone))
+        both = [model.task.clinic.features(exam, columns) for exam in exams]
         if usable := [features for features in both if features is not None]:
             measured[patient] = name, usable
     return measured

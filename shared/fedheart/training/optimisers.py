@@ -11,6 +11,8 @@ from fedheart.recipe import Optimiser
 
 MUON_MIN_SIDE = 32
 """Thinner matrices, as the first and last layers have, are left to AdamW."""
+FIRST_CYCLE, CYCLE_GROWTH = 0.25, 1.31
+"""Of warm restarts (Loshchilov and Hutter, 2017): three cycles then fill a stage."""
 
 
 def learning_rate(settings: Optimiser, progress: float) -> float:
@@ -20,9 +22,17 @@ def learning_rate(settings: Optimiser, progress: float) -> float:
         "linear": 1 - progress,
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "quarters": 0.1 ** math.floor(4 * progress),
+        "restarts": (1 + math.cos(math.pi * _within_cycle(progress))) / 2,
     }[settings.schedule]
     rise = min(progress / settings.warmup, 1) if settings.warmup else 1
-    return settings.learning_rate * decay * rise
+    return settings.learning_rate * (settings.floor + (1 - settings.floor) * decay) * rise
+
+
+def _within_cycle(progress: float) -> float:
+    length = FIRST_CYCLE
+    while progress >= length:
+        progress, length = progress - length, length * CYCLE_GROWTH
+    return progress / length
 
 
 class Muon(torch.optim.Optimizer):

@@ -48,9 +48,10 @@ class PatchBank:
 
         self.neighbours = torch.cat(groups).to(device)
         self.sizes = for_each_plane(sizes.float())
-        self.centres = for_each_plane(torch.stack([_centre(case.labels) for case in cases]))
+        self.centres = for_each_plane(torch.stack([_centre(case.labels, plan) for case in cases]))
+        known = [plan.known(case.annotated, case.labels.numpy()) for case in cases]
         self.annotated = for_each_plane(
-            torch.tensor([[name in case.annotated for name in plan.structures] for case in cases])
+            torch.tensor([[name in names for name in plan.structures] for names in known])
         )
 
     def draw(self, count: int) -> Batch:
@@ -67,9 +68,9 @@ class PatchBank:
         return Batch(images, labels.long(), self.annotated[picks])
 
 
-def _centre(labels: Tensor) -> Tensor:
-    """The middle of the labelled anatomy over all planes, or of the image if there is none."""
+def _centre(labels: Tensor, plan: Plan) -> Tensor:
+    """The middle of the labelled anatomy, or of an image that has none or is one patch."""
     where = labels.amax(0).nonzero().float()
-    if not len(where):
+    if not len(where) or labels.shape[1:] == plan.patch:
         return (torch.tensor(labels.shape[1:]) - 1) / 2
     return (where.amin(0) + where.amax(0)) / 2

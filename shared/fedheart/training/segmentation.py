@@ -16,7 +16,7 @@ from fedheart.model import Model
 from fedheart.recipe import SEGMENTER, StagePlan
 from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort, Prepared
-from fedheart.training.losses import dice_and_cross_entropy
+from fedheart.training.losses import LOSSES
 from fedheart.training.patches import BYTES_PER_PIXEL, PatchBank
 
 
@@ -45,7 +45,7 @@ class Segmentation:
         batch = self.bank.draw(self.stage.batch_size)
         with mixed_precision(self.model.device):
             logits = self.model.networks[SEGMENTER](batch.images)
-        return dice_and_cross_entropy(logits, batch.labels, batch.annotated)
+        return LOSSES[self.stage.loss](logits, batch.labels, batch.annotated)
 
     def validate(self) -> Rows:
         rows = {}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedheart.errors import FedheartError
-from fedheart.inference import keep_largest_components
+from fedheart.inference import erase_small_pieces
 from fedheart.scans import Scan
 from tests.learning import plan_of, scan_of, threshold_model, tiny_study
 
@@ -76,5 +76,5 @@ def test_a_scan_that_cannot_be_a_heart_is_refused(voxels, spacing_mm, message):
 def test_only_the_largest_piece_of_each_label_is_kept():
     labels = boxes()
     labels[80:, :3, 0], labels[0, 0, 3] = 3, 1
-    keep_largest_components(labels)
+    erase_small_pieces(labels, 1)
     assert np.array_equal(labels, boxes())

@@ -56,7 +56,7 @@ def quick(study: "Study", consortium: "Consortium") -> Recipe:
         stages=(_segmentation(100, 50, 8, _muon(0.006)),),
         samples=8,
         turn_samples=True,
-        largest_component=True,
+        min_piece=1,
     )
     return _with_diagnosis(recipe, study, consortium)
 
@@ -76,7 +76,7 @@ def standard(study: "Study", consortium: "Consortium") -> Recipe:
         stages=(_segmentation(150, 50, 24, _muon(0.004)),),
         samples=16,
         turn_samples=True,
-        largest_component=True,
+        min_piece=1,
     )
     return _with_diagnosis(recipe, study, consortium)
 
@@ -94,7 +94,7 @@ def paper(study: "Study", consortium: "Consortium") -> Recipe:
         networks={SEGMENTER: _segmenter(study, "drn", channels, 0, 1, dropout=0.1)},
         stages=(_segmentation(640, 250, 16, adam),),
         samples=15,
-        largest_component=True,
+        min_piece=1,
     )
     return _with_diagnosis(recipe, study, consortium)
 

@@ -31,6 +31,10 @@ class StackView:
             )
         self.size = [round(side / plan.spacing_mm) for side in field_mm]
 
+    @property
+    def voxels_per_pixel(self) -> float:
+        return float(np.prod(self.source_size) / np.prod(self.size))
+
     def image(self, frame: int) -> Tensor:
         voxels = self.scan.data[..., frame].astype(np.float32)
         if not np.isfinite(voxels).all():
