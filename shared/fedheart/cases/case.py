@@ -49,6 +49,8 @@ class CaseIndex:
     """As given, or as the layout implies. Empty if the label files name their segments."""
     layout: str
     folder: Path
+    passed_over: tuple[Skipped, ...] = ()
+    """Scouts, other views and stray files. Unlike what is left out, they are no fault."""
 
     def only(self, patients: Collection[str]) -> "CaseIndex":
         return replace(self, cases=tuple(case for case in self.cases if case.patient in patients))
@@ -72,6 +74,7 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     label_values: dict[str, int] = field(default_factory=dict)
+    passed_over: list[Skipped] = field(default_factory=list)
 
 
 def split_of(patient: str) -> Split:

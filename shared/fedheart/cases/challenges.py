@@ -23,13 +23,13 @@ _MNMS_COLUMNS = {"pathology": "diagnosis", "disease": "diagnosis", "vendorname":
 
 def acdc(folder: Path, found: Survey) -> Listing | None:
     """`patient001/Info.cfg` beside `patient001_frame01.nii.gz` and its `_gt`, at any depth."""
-    frames = [(s, m) for s in found.scans if (m := _ACDC_NAME.fullmatch(stem_of(s.files[0])))]
-    if not any(scan.files[0].with_name("Info.cfg").exists() for scan, _ in frames):
+    frames = [(s, m) for s in found.scans if (m := _ACDC_NAME.fullmatch(stem_of(s.path)))]
+    if not any(scan.path.with_name("Info.cfg").exists() for scan, _ in frames):
         return None
     listing = Listing("ACDC", label_values=dict(ACDC_LABELS))
     labels = _ground_truths(found)
     for scan, match in frames:
-        image = scan.files[0]
+        image = scan.path
         label = labels.pop((image.parent, match[0]), None)
         try:
             columns = _acdc_columns(image.with_name("Info.cfg"), int(match[2]))
@@ -60,15 +60,14 @@ def mnms(folder: Path, found: Survey) -> Listing | None:
     scans = [
         (scan, match)
         for scan in found.scans
-        if (match := _MNMS_NAME.fullmatch(stem_of(scan.files[0])))
-        and match[1] == scan.files[0].parent.name
+        if (match := _MNMS_NAME.fullmatch(stem_of(scan.path))) and match[1] == scan.path.parent.name
     ]
     if not scans:
         return None
     listing = Listing("M&Ms", label_values=dict(MNMS_LABELS))
     labels, table = _ground_truths(found), _mnms_table(folder)
     for scan, match in scans:
-        label = labels.get((scan.files[0].parent, match[0]))
+        label = labels.get((scan.path.parent, match[0]))
         label_files = (label,) if label else ()
         row = dict(table.get(match[1].lstrip("0"), {}), patient=match[1], phase=match[2] or "")
         frames = {phase: row.pop(phase) for phase in ("ed", "es") if phase in row}
@@ -84,7 +83,7 @@ def mnms(folder: Path, found: Survey) -> Listing | None:
             listing.entries.append(Entry(scan.name, scan, label_files, columns))
             continue
         # The unlabelled patients of M&Ms come with empty masks.
-        if "unlabeled" in (part.lower() for part in scan.files[0].relative_to(folder).parts):
+        if "unlabeled" in (part.lower() for part in scan.path.relative_to(folder).parts):
             label_files = ()
         for phase, frame in phases.items():
             at_phase = columns | {"phase": phase, "frame": frame}
@@ -94,7 +93,10 @@ def mnms(folder: Path, found: Survey) -> Listing | None:
 
 def _mnms_table(folder: Path) -> dict[str, dict[str, str]]:
     table = {}
-    for path in sorted(folder.glob("[!.]*[Ii]nformation*.csv")):
+    for path in sorted(folder.glob("[!.]*.csv")):
+        with path.open("rb") as file:  # Its name changes from one release to the next.
+            if not re.search(rb"(?i)(external|subject).code", file.read(4096)):
+                continue
         for _, row in read_rows(path, _MNMS_KEYS):
             code = row.pop(_MNMS_KEYS[0], "") or row.pop(_MNMS_KEYS[1], "")
             for theirs, ours in _MNMS_COLUMNS.items():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from fedheart.errors import FedheartError
+from fedheart.scans.scan import HEIGHT_CM, WEIGHT_KG
 
 COLUMNS = (
     "case", "patient", "image", "label", "phase", "frame", "view", "diagnosis", "sex",
@@ -20,7 +21,7 @@ _CHOICES = {
     "rv_wall_motion": {"normal": (), "abnormal": ()},
     "split": {"train": ("training",), "validation": ("val", "valid"), "test": ("testing",)},
 }
-_RANGES = {"height_cm": (30, 250, "cm"), "weight_kg": (0.3, 400, "kg")}
+_RANGES = {"height_cm": (*HEIGHT_CM, "cm"), "weight_kg": (*WEIGHT_KG, "kg")}
 
 
 def clean_columns(raw: Mapping[str, str]) -> dict[str, str]:

@@ -32,7 +32,13 @@ def labelled_frames(entry: Entry) -> dict[int | None, tuple[Path, ...]]:
 
 
 def _frames_in(path: Path, entry: Entry, stated: int | None) -> list[int] | list[int | None]:
-    # SEG
+    if format_of(path) == "dicom" and entry.image.sources:
+        from fedheart.scans.dicom.seg_read import outlined_frames
+
+        sources = entry.image.sources()
+        if sources.shape[1] > 1 and (frames := outlined_frames(path, sources)) is not None:
+            return [t for t in frames if stated in (t, None)]
+        return [stated]
     if stated is not None or format_of(path) == "picture":
         return [stated]
     if format_of(path) == "nifti":

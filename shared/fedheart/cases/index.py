@@ -22,25 +22,35 @@ from fedheart.scans.scan import safe_name
 
 READER_VERSION = 1
 """Raise it when the same files would give other arrays, so that prepared data is made anew."""
+_DESCRIPTIONS = ("/info.cfg", "/cases.csv", "/cases.tsv", "/cases.xlsx", "/dataset.json")
 
 
 def index_cases(
-    folder: Path | str, label_values: Mapping[str, int] | None = None, cache_dir: Path | None = None
+    folder: Path | str,
+    label_values: Mapping[str, int] | None = None,
+    cache_dir: Path | None = None,
+    *,
+    labels: bool = True,
 ) -> CaseIndex:
     """List the cases of a data folder, at least one, without reading any image's pixels.
 
     `label_values` replace those that the layout implies. `cache_dir` keeps the DICOM index.
+    Without `labels`, label files are ignored, and every case is unlabelled.
     """
     folder = Path(folder).absolute()
     if not folder.is_dir():
         raise FedheartError(f"{folder} is not a folder. Give the folder that holds the scans.")
     if share := read_share(folder):
-        whole = index_cases(share.source, label_values, cache_dir)
+        whole = index_cases(share.source, label_values, cache_dir, labels=labels)
         left_out = whole.left_out if share.reports_left_out else ()
         return replace(whole.only(set(share.patients)), left_out=left_out)
 
-    listing = _list(folder, cache_dir)
-    values = checked_label_values(label_values or listing.label_values or described(folder))
+    listing = _list(folder, cache_dir, labels)
+    values = (
+        checked_label_values(label_values or listing.label_values or described(folder))
+        if labels
+        else {}
+    )
     label_files = [path for entry in listing.entries for path in entry.label_files]
     if label_files and not values and not any(map(names_segments, label_files)):
         raise FedheartError(f"Nothing in {folder} says what its label values mean. {HOW_TO_NAME}")
@@ -54,21 +64,35 @@ def index_cases(
             listing.left_out.append(LeftOut(entry.name, str(error)))
     cases = _distinct(cases, listing.left_out)
     if not cases:
-        why = "".join(f"\n  {name}: {reason}" for name, reason in listing.left_out[:5])
+        why = "".join(
+            f"\n  {name}: {reason}" for name, reason in (listing.left_out + listing.passed_over)[:5]
+        )
         raise FedheartError(
             f"Found no usable case in {folder}. It should hold images/ beside labels/, DICOM "
             f"with SEG, a cases.csv, or the layout of ACDC, M&Ms or nnU-Net.{why}"
         )
-    return CaseIndex(tuple(cases), tuple(listing.left_out), values, listing.layout, folder)
+    return CaseIndex(
+        tuple(cases),
+        tuple(listing.left_out),
+        values,
+        listing.layout,
+        folder,
+        tuple(listing.passed_over),
+    )
 
 
-def _list(folder: Path, cache_dir: Path | None) -> Listing:
+def _list(folder: Path, cache_dir: Path | None, labels: bool) -> Listing:
     table = find_table(folder)
     rows = read_table(table) if table else []
-    if any("image" in row for row in rows) and any("label" in row for row in rows):
+    names_images, names_labels = (any(key in row for row in rows) for key in ("image", "label"))
+    if not labels:
+        rows = [{key: value for key, value in row.items() if key != "label"} for row in rows]
+    if names_images and (names_labels or not labels):
         return layouts.listed(folder, rows, cache_dir)
     found = survey(folder, cache_dir)
-    if any("image" in row for row in rows) and not (found.labels or found.segmentations):
+    if not labels:
+        found.labels, found.segmentations = [], {}
+    if names_images and not (found.labels or found.segmentations):
         return layouts.listed(folder, rows, cache_dir)
     listing = (
         layouts.nnunet(folder, found)
@@ -76,7 +100,10 @@ def _list(folder: Path, cache_dir: Path | None) -> Listing:
         or challenges.mnms(folder, found)
         or layouts.paired(folder, found)
     )
-    listing.left_out += found.skipped
+    listing.passed_over = [s for s in found.skipped if not s.name.lower().endswith(_DESCRIPTIONS)]
+    used = {entry.image.name for entry in listing.entries} | {name for name, _ in listing.left_out}
+    others = (scan for scan in found.scans if scan.name not in used)
+    listing.passed_over += (LeftOut(s.paths[0], "not a case of this layout") for s in others)
     if table and rows:
         apply_table(listing, rows, table)
     return listing

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedheart.errors import FedheartError
 from fedheart.scans.anatomy import anatomy_of, identity
-from fedheart.scans.labels import MAX_LABEL_VALUE, LabelMap
+from fedheart.scans.label_map import MAX_LABEL_VALUE, LabelMap
 from fedheart.scans.scan import reading
 
 HOW_TO_NAME = (

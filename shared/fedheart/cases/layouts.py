@@ -1,5 +1,6 @@
 """Pairing scans with labels: by name, by a DICOM SEG's references, or as a table lists them."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ def nnunet(folder: Path, found: Survey) -> Listing | None:
     listing = paired(folder, found, channel="_0000")
     listing.layout = "nnU-Net"
     for entry in listing.entries:
-        if entry.image.files[0].parent.name == "imagesTs":
+        if entry.label_files and entry.image.path.parent.name == "imagesTs":
             entry.columns["split"] = "test"
     return listing
 
@@ -34,17 +35,17 @@ def paired(folder: Path, found: Survey, channel: str = "") -> Listing:
     for path in (*found.labels, *found.segmentations):
         place = _place(path.relative_to(folder), LABEL_FOLDERS)
         by_name[LABEL_ENDING.sub("", place)].append(path)
-    by_series = defaultdict(list)
+    by_uid = defaultdict(list)
     for path, uids in found.segmentations.items():
         for uid in uids:
-            by_series[uid].append(path)
+            by_uid[uid].append(path)
 
     scans = [scan for scan in found.scans if _in_image_folder(scan, folder)] or found.scans
     places = [_scan_place(scan, folder).removesuffix(channel) for scan in scans]
     sharing = Counter(places)
     unused = dict.fromkeys((*found.labels, *found.segmentations))
     for scan, place in zip(scans, places, strict=True):
-        referring = sorted({path for uid in scan.uids for path in by_series.get(uid, ())})
+        referring = sorted({path for uid in scan.uids for path in by_uid.get(uid, ())})
         labels = referring or by_name.get(place) or by_name.get(_beside(scan, place), [])
         for path in labels:
             unused.pop(path, None)
@@ -61,7 +62,7 @@ def paired(folder: Path, found: Survey, channel: str = "") -> Listing:
 
 
 def _in_image_folder(scan: ScanRef, folder: Path) -> bool:
-    return any(part.lower() in _IMAGE_FOLDERS for part in scan.files[0].relative_to(folder).parts)
+    return any(part.lower() in _IMAGE_FOLDERS for part in scan.path.relative_to(folder).parts)
 
 
 def _place(relative: Path, roles: tuple[str, ...]) -> str:
@@ -71,8 +72,8 @@ def _place(relative: Path, roles: tuple[str, ...]) -> str:
 
 
 def _scan_place(scan: ScanRef, folder: Path) -> str:
-    path = scan.files[0].relative_to(folder)
-    if format_of(path) == "dicom" and len(scan.files) > 1:  # A series goes by its folder.
+    path = scan.path.relative_to(folder)
+    if format_of(path) == "dicom" and len(scan.paths) > 1:  # A series goes by its folder.
         roles = [i for i, part in enumerate(path.parts[:-2]) if part.lower() in _IMAGE_FOLDERS]
         path = Path(*path.parts[: roles[0] + 2]) if roles else path.parent
     return _place(path, _IMAGE_FOLDERS)
@@ -92,36 +93,30 @@ def listed(folder: Path, rows: list[Row], cache_dir: Path | None) -> Listing:
     """The files that the table names, relative to its folder."""
     listing = Listing("case table")
     scans: dict[str, ScanRef] = {}
+    sound = []
     for row in rows:
         try:
             if "image" not in row:
                 raise FedheartError("its row in the case table names no image")
             if row["image"] not in scans:
                 scans[row["image"]] = find_scan(_file(folder, row, "image"), cache_dir)
-            scan = scans[row["image"]]
-            labels = (_file(folder, row, "label"),) if "label" in row else ()
+            sound.append((row, (_file(folder, row, "label"),) if "label" in row else ()))
         except FedheartError as error:
             name = row.get("case") or row.get("image") or row.get("patient", "a row")
             listing.left_out.append(LeftOut(name, str(error)))
-            continue
-        name = row.get("case", scan.name)
+    sharing = Counter(scan.name for scan in scans.values())
+    for row, labels in sound:
+        scan = scans[row["image"]]
+        # Files may all be named alike, as in 007/image.nii.gz. Then their folders tell them apart.
+        parents = scan.path.parts[-3:-1] if sharing[scan.name] > 1 else ()
+        name = row.get("case") or "_".join((*parents, scan.name))
         listing.entries.append(Entry(name, scan, labels, _known_of(scan, name) | row))
-    # Files are often named alike, such as 007/image.nii.gz: their folders tell them apart.
-    images = defaultdict(set)
-    for entry in listing.entries:
-        images[entry.name].add(entry.columns["image"])
-    for entry, row in ((e, e.columns) for e in listing.entries if len(images[e.name]) > 1):
-        if "case" not in row:
-            place = Path(row["image"].replace("\\", "/"))
-            entry.name = safe_name("_".join((*place.parent.parts[-3:], stem_of(place))))
-            if not any("patient" in listed_row for listed_row in rows[:1]):
-                row["patient"] = entry.image.patient or columns_in_name(entry.name)["patient"]
     return listing
 
 
 def _file(folder: Path, row: Mapping[str, str], column: str) -> Path:
     path = folder / row[column].replace("\\", "/")
     for candidate in (path, folder / f"{column}s" / row[column]):
-        if candidate.exists():
+        if os.path.exists(candidate):  # noqa: PTH110  (Path.exists raises on an absurd name.)
             return candidate
     raise FedheartError(f"{path} does not exist. Correct `{column}` in the case table.")

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from fedheart.cases.case import Case
-from fedheart.cases.label_values import structure_values
+from fedheart.cases.label_values import names_in, structure_values
 from fedheart.errors import FedheartError
 from fedheart.scans.anatomy import identity
-from fedheart.scans.labels import LabelMap, read_labels
-from fedheart.scans.scan import Scan, reading
+from fedheart.scans.label_map import LabelMap
+from fedheart.scans.labels import read_labels
+from fedheart.scans.scan import Scan, ScanRef, reading
+
+_kept_image = lru_cache(maxsize=1)(ScanRef.read)
+_kept_labels = lru_cache(maxsize=1)(read_labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,13 +24,21 @@ class LoadedCase:
     """One frame, with the text around an ultrasound image blanked."""
     labels: np.ndarray | None
     """uint8 on the axes x, y, z, where `structures[i]` is i + 1."""
+    structures: tuple[str, ...]
     annotated: frozenset[str]
     """The structures that this source labels. Others may be there, marked as background."""
 
 
-def load_case(case: Case, structures: Sequence[str]) -> LoadedCase:
-    """Read a case, or say why it cannot be used. Other named values become background."""
-    whole = case.image.read()
+def load_case(case: Case, structures: Sequence[str] | None) -> LoadedCase:
+    """Read a case, or say why it cannot be used. Other named values become background.
+
+    With no `structures`, all that its labels name are kept.
+    """
+    # The frames of a cine are cases that follow one another, so its files are read only once.
+    read_image, read_map = (
+        (_kept_image, _kept_labels) if case.frame is not None else (ScanRef.read, read_labels)
+    )
+    whole = read_image(case.image)
     if whole.frames > 1 and case.frame is None and case.labelled:
         raise FedheartError(
             f"{case.label_files[0]} is one mask beside a cine of {whole.frames} frames. Say which "
@@ -40,15 +53,15 @@ def load_case(case: Case, structures: Sequence[str]) -> LoadedCase:
     if scan.data.dtype.kind == "f" and not np.isfinite(scan.data).all():
         raise FedheartError(f"{case.files[0]} holds NaN or infinite values. Export it again.")
     if not case.labelled:
-        return LoadedCase(scan, None, frozenset())
+        return LoadedCase(scan, None, tuple(structures or ()), frozenset())
 
     with reading(case.label_files[0]):
-        labels = _merged([_labels_at(read_labels(p, whole), whole, t) for p in case.label_files])
+        labels = _merged([_labels_at(read_map(p, whole), whole, t) for p in case.label_files])
+        if structures is None:
+            structures = list(dict.fromkeys(names_in(labels, case.label_values).values()))[:255]
         values = structure_values(labels, case.label_values, structures)
-    stated = {identity(name) for name in case.label_values}
-    annotated = {structures[number - 1] for number in values.values()}
-    annotated.update(name for name in structures if identity(name) in stated and not labels.names)
-    return LoadedCase(scan, labels.paint(values)[..., 0], frozenset(annotated))
+    annotated = frozenset(structures[number - 1] for number in values.values())
+    return LoadedCase(scan, labels.paint(values)[..., 0], tuple(structures), annotated)
 
 
 def _labels_at(labels: LabelMap, scan: Scan, t: int) -> LabelMap:

@@ -18,6 +18,7 @@ MAX_COLUMNS = 1000
 MAX_ROWS = 1 << 20
 _HEADER_WITHIN_ROWS = 50
 _NAMES = ("cases.csv", "cases.tsv", "cases.xlsx")
+_GUARD = re.compile(r"^'(?=[=+@-])")  # What keeps a spreadsheet from reading text as a formula.
 _KEYS = ("case", "patient", "image")
 _SYNONYMS = {
     "case_id": "case",
@@ -81,7 +82,7 @@ def _under(header: list[str], lines: Iterable[tuple[int, Sequence[str]]]) -> lis
         raise FedheartError(f"two columns mean {twice[0]!r}. Remove or rename one.")
     rows = []
     for number, line in lines:
-        cells = [" ".join(cell.split()) for cell in line]
+        cells = [_GUARD.sub("", cell.strip()) for cell in line]
         if any(cells[len(header) :]):
             raise FedheartError(
                 f"row {number} has more cells than the header. Put quotes around any value "

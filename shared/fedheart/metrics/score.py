@@ -1,7 +1,7 @@
 """The scores of each structure in one case."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,23 @@ def score_labels(
         name: _score(predicted == value, reference == value, spacing)
         for name, value in structures.items()
     }
+
+
+def score_cine(
+    predicted: np.ndarray, reference: np.ndarray, spacing_mm: Sequence[float | None]
+) -> Score:
+    """Score two (x, y, z, t) masks as a whole. Distances are measured within each frame."""
+    frames = [
+        score_labels(predicted[..., t], reference[..., t], {"": True}, spacing_mm)[""]
+        for t in range(reference.shape[3])
+    ]
+    measured = [frame for frame in frames if frame.dice is not None]
+    whole = _score(predicted, reference, [])
+    if not measured or any(frame.hd_mm is None for frame in measured):
+        return whole
+    distances = np.array([(frame.hd_mm, frame.hd95_mm, frame.asd_mm) for frame in measured])
+    hd95_mm, asd_mm = distances[:, 1:].mean(axis=0).tolist()
+    return replace(whole, hd_mm=float(distances[:, 0].max()), hd95_mm=hd95_mm, asd_mm=asd_mm)
 
 
 def _cropped(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

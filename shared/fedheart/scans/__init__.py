@@ -1,7 +1,8 @@
 """The one reading path for scans and labels, and the writers of results."""
 
 from fedheart.scans.find import find_scans, read_scan
-from fedheart.scans.labels import LabelMap, read_labels
+from fedheart.scans.label_map import LabelMap
+from fedheart.scans.labels import read_labels
 from fedheart.scans.scan import Scan, ScanRef, Spacing
 from fedheart.scans.write import label_paths, write_labels
 

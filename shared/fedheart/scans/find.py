@@ -1,12 +1,15 @@
 """Finding the scans under a path."""
 
+import hashlib
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedheart.errors import FedheartError
-from fedheart.scans.formats import file_ref, named_as_labels, suffix_of
+from fedheart.scans.dicom.find import find_dicom
+from fedheart.scans.dicom.index import index_files
+from fedheart.scans.formats import file_ref, format_of, named_as_labels, suffix_of
 from fedheart.scans.scan import Scan, ScanRef, Skipped, safe_name
 
 
@@ -18,7 +21,7 @@ class Survey:
     labels: list[Path] = field(default_factory=list)
     """Files that are named as labels are."""
     segmentations: dict[Path, frozenset[str]] = field(default_factory=dict)
-    """DICOM SEG files, each with the series that it refers to."""
+    """DICOM SEG files, each with the UIDs that it refers to."""
     skipped: list[Skipped] = field(default_factory=list)
 
 
@@ -55,9 +58,27 @@ def survey(path: Path, cache_dir: Path | None = None) -> Survey:
             found.labels.append(Path(name))
         else:
             found.scans.append(file_ref(Path(name)))
-    # DICOM
+    if others:
+        key = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:16]
+        files = index_files(others, cache_dir / f"dicom-{key}.json" if cache_dir else None)
+        scans, found.skipped = find_dicom(files)
+        found.segmentations = {
+            Path(name): frozenset(contents.refers_to)
+            for name, contents in files.items()
+            if contents.refers_to is not None
+        }
+        if any(len(scan.paths) > 1 for scan in scans):
+            _pass_over_pictures(found)
+        found.scans = scans + found.scans
     found.scans = _named_apart(found.scans, path)
     return found
+
+
+def _pass_over_pictures(found: Survey) -> None:
+    """Exports of a DICOM stack often come with thumbnails and a viewer's icons."""
+    pictures = [scan for scan in found.scans if format_of(scan.path) == "picture"]
+    found.skipped += (Skipped(scan.paths[0], "a picture beside DICOM stacks") for scan in pictures)
+    found.scans = [scan for scan in found.scans if format_of(scan.path) != "picture"]
 
 
 def _named_apart(scans: list[ScanRef], root: Path) -> list[ScanRef]:
@@ -67,9 +88,7 @@ def _named_apart(scans: list[ScanRef], root: Path) -> list[ScanRef]:
     apart = []
     for scan in scans:
         if counts[scan.name.lower()] > 1:
-            name = base = safe_name(
-                "_".join((*scan.files[0].relative_to(root).parts[:-1], scan.name))
-            )
+            name = base = safe_name("_".join((*scan.path.relative_to(root).parts[:-1], scan.name)))
             number = 1
             while name.lower() in taken:
                 number += 1

@@ -57,5 +57,5 @@ def read_file(path: Path) -> Scan:
 def file_ref(path: Path) -> ScanRef:
     detached = suffix_of(path.name) in (".mhd", ".nhdr")
     beside = (path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz") if detached)
-    files = (path, *filter(Path.exists, beside))
+    files = tuple(map(str, (path, *filter(Path.exists, beside))))
     return ScanRef(safe_name(stem_of(path)), files, partial(read_file, path))

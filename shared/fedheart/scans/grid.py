@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from fedheart.errors import FedheartError
-from fedheart.scans.scan import Scan, Spacing
+from fedheart.scans.scan import Scan, Spacing, check_size
 
 SPACING_TOLERANCE = 1e-3
 """Relative. Headers store spacing as float32, or as text of a few digits."""
@@ -62,10 +62,31 @@ def onto_grid(mask: Scan, image: Scan, *, cropped: bool = False) -> np.ndarray:
             whole = np.zeros((*image.shape, mask.frames), data.dtype, order="F")
             whole[box] = data
             return whole
-    raise FedheartError(
+    raise other_grid(mask, image)
+
+
+def other_grid(mask: Scan, image: Scan) -> FedheartError:
+    return FedheartError(
         f"the labels lie on another grid: {describe(mask)}, against {describe(image)}. "
         "Export the labels on the image's grid."
     )
+
+
+def covering(first: Scan, second: Scan) -> Scan:
+    """The grid of `first`, grown until it holds `second` too."""
+    if first.affine is None or second.affine is None:
+        return first
+    reached = np.rint(np.linalg.solve(first.affine, second.affine) @ _corners(second.shape))[:3]
+    low = np.minimum(reached.min(axis=1), 0)
+    shape = (np.maximum(reached.max(axis=1) + 1, first.shape) - low).astype(int).tolist()
+    check_size(shape)
+    affine = first.affine.copy()
+    affine[:, 3] = first.affine @ [*low, 1]
+    return Scan(np.broadcast_to(np.uint8(0), (*shape, 1)), affine, first.spacing_mm)
+
+
+def _corners(shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(list(itertools.product(*((0, size - 1) for size in shape[:3]), [1]))).T
 
 
 def locate(
@@ -86,11 +107,13 @@ def locate(
     exact[:, 3] = np.rint(to_image[:3, 3])
     for target, axis in targets.items():
         exact[target, axis] = np.sign(to_image[target, axis])
-    corners = np.array(list(itertools.product(*((0, n - 1) for n in data.shape[:3]), [1]))).T
+    corners = _corners(data.shape)
     reached = exact @ corners
     low, high = reached.min(axis=1).astype(int), reached.max(axis=1).astype(int) + 1
     on_voxels = np.abs(to_image[:3] @ corners - reached).max() <= POSITION_TOLERANCE_VOXELS
     if not on_voxels or (low < 0).any() or (high > image.shape).any():
         return None
     flipped = [target for target, axis in targets.items() if exact[target, axis] < 0]
-    return np.flip(data.transpose(*order, 3), flipped), tuple(map(slice, low, high))
+    return np.flip(data.transpose(*order, *range(3, data.ndim)), flipped), tuple(
+        map(slice, low, high)
+    )

@@ -113,17 +113,17 @@ def _check_forms_agree(qform: np.ndarray, sform: np.ndarray, axes: int) -> None:
         )
 
 
-def write_nifti(path: Path, scan: Scan, labels: np.ndarray) -> None:
-    """Write `labels` on the grid of `scan`, under its own header if it has one."""
+def write_nifti(path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none") -> None:
+    """Write `data` on the grid of `scan`, under its own header if it has one."""
     if scan.format == "nifti":
         header = scan.header.copy()
         shape = header.get_data_shape()
-        if math.prod(shape) != labels.size:  # One frame of a cine.
-            shape = labels.shape[:3]
+        if math.prod(shape) != data.size:  # One frame of a cine.
+            shape = data.shape[:3]
         pixdim = header["pixdim"].copy()
     else:
         header = nibabel.Nifti1Header()
-        shape = labels.shape if scan.frames > 1 else labels.shape[:3]
+        shape = data.shape if scan.frames > 1 else data.shape[:3]
         header.set_xyzt_units("mm", "msec" if scan.frame_interval_ms else "unknown")
         if scan.affine is not None:
             header.set_qform(scan.affine, code="scanner")
@@ -135,11 +135,12 @@ def write_nifti(path: Path, scan: Scan, labels: np.ndarray) -> None:
         pixdim[4] = scan.frame_interval_ms or 1
     header.set_data_shape(shape)
     header["pixdim"] = pixdim
-    header.set_data_dtype(np.uint8)
+    header.set_data_dtype(data.dtype)
     header.set_slope_inter(1, 0)
-    header.set_intent("label")
+    header.set_intent(intent)
     header["cal_min"] = header["cal_max"] = 0
+    header.extensions.clear()
     header.set_data_offset(header.single_vox_offset)
     with ImageOpener(path, "wb") as file:
         header.write_to(file)
-        file.write(labels.tobytes(order="F"))
+        file.write(data.astype(header.get_data_dtype(), copy=False).tobytes(order="F"))

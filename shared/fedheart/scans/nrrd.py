@@ -73,7 +73,8 @@ def _geometry(header: dict[str, Any], spatial: list[int]) -> tuple[np.ndarray | 
         origin = header.get("space origin", np.zeros(3))[:3] * _MM_PER_UNIT[unit]
         affine = affine_from(steps, origin)
         spacing_mm = spacing_of(affine, len(spatial))
-        words = header.get("space", "").lower().removesuffix("-time").split("-")
+        # ITK names no space in 2D and 4D files, and the viewers built on it take LPS.
+        words = header.get("space", "LPS").lower().removesuffix("-time").split("-")
         space = "".join(word[:1] for word in words) if len(words) > 1 else words[0][:3]
         if space not in _TO_RAS:
             return None, spacing_mm

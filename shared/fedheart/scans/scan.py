@@ -15,6 +15,9 @@ from fedheart.errors import FedheartError
 MAX_VOXELS = 1 << 29
 """The most values in one scan: 2 GiB as float32, or 512 × 512 × 40 slices × 50 frames."""
 
+HEIGHT_CM, WEIGHT_KG = (30, 250), (0.3, 400)
+"""What is plausible for a patient."""
+
 Spacing = tuple[float | None, float | None, float | None]
 UNKNOWN_SPACING: Spacing = (None, None, None)
 
@@ -81,16 +84,27 @@ class ScanRef:
     """A scan whose pixels are still on disk. Its faults show when it is read."""
 
     name: str
-    files: tuple[Path, ...]
+    paths: tuple[str, ...]
     reader: Callable[[], Scan] = field(repr=False)
     patient: str | None = None
-    """DICOM's Patient ID."""
+    """DICOM's Patient ID, or where that is blank its study."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    uids: frozenset[str] = frozenset()
-    """The DICOM series that it is made of."""
+    uids: Sequence[str] = field(default=(), repr=False)
+    """Of its DICOM series and images."""
+    sources: Callable[[], np.ndarray] | None = field(default=None, repr=False)
+    """For DICOM, what `Scan.sources` will be."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(map(Path, self.paths))
+
+    @property
+    def path(self) -> Path:
+        """Its first file."""
+        return Path(self.paths[0])
 
     def read(self) -> Scan:
-        with reading(self.files[0] if len(self.files) == 1 else self.name):
+        with reading(self.path if len(self.paths) == 1 else f"{self.name} in {self.path.parent}"):
             return replace(self.reader(), name=self.name, patient=self.patient)
 
 

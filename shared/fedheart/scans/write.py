@@ -14,7 +14,10 @@ from fedheart.scans.scan import Scan
 def label_paths(scan: Scan, folder: Path) -> list[Path]:
     """The files that `write_labels` makes: the label image, then any DICOM SEG."""
     paths = [folder / f"{scan.name}_labels{'.png' if scan.format == 'picture' else '.nii.gz'}"]
-    # SEGPATHS
+    if scan.sources is not None and scan.frames == 1:
+        paths.append(folder / f"{scan.name}_seg.dcm")
+    elif scan.sources is not None:
+        paths += (folder / f"{scan.name}_seg" / f"frame{t + 1:03d}.dcm" for t in range(scan.frames))
     return paths
 
 
@@ -38,6 +41,9 @@ def write_labels(
         else:
             from fedheart.scans.nifti import write_nifti
 
-            write_nifti(image, scan, labels)
-        # SEGWRITE
+            write_nifti(image, scan, labels, intent="label")
+        if segmentations:
+            from fedheart.scans.dicom.seg_write import write_seg
+
+            write_seg(segmentations, scan, labels, structures)
     return paths

@@ -1,0 +1,112 @@
+"""`fedheart inspect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
+from fedheart.errors import FedheartError
+
+if TYPE_CHECKING:
+    from fedheart.scans import LabelMap, Scan
+
+_SKIPPED_SHOWN = 20
+
+
+def inspect(
+    path: Annotated[Path, typer.Argument(help="A scan, a label file or a folder.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a scan is, as fedheart reads it."""
+    from fedheart.scans import read_labels
+    from fedheart.scans.find import scans_in, survey
+    from fedheart.scans.formats import suffix_of
+
+    found = survey(path)
+    label_files = [*found.labels, *found.segmentations]
+    scans, errors = [], []
+    if path.is_file() and suffix_of(path.name) == ".seg.nrrd":
+        label_files, found.scans = [path], []
+    only_labels = bool(label_files) and not found.scans
+    sources = label_files if only_labels else scans_in(found, path)
+    for source in tracked(list(sources), "Reading"):
+        try:
+            if isinstance(source, Path):
+                scans.append(_of_labels(read_labels(source)) | {"path": str(source)})
+            else:
+                where = {"path": source.paths[0], "files": len(source.paths)}
+                scans.append(_of_scan(source.read()) | where)
+        except FedheartError as error:
+            errors.append(str(error))
+    skipped = [*found.skipped, *((str(p), "labels") for p in label_files if not only_labels)]
+
+    if as_json:
+        passed = [{"name": name, "reason": reason} for name, reason in skipped]
+        print_json({"scans": scans, "skipped": passed, "errors": errors})
+    else:
+        _print(scans, skipped)
+    for message in errors:
+        tell(f"Error: {message}")
+    if errors:
+        raise typer.Exit(1)
+
+
+def _of_scan(scan: "Scan") -> dict[str, Any]:
+    import numpy as np
+
+    data = scan.data
+    if data.dtype.kind == "f" and not np.isfinite(data).all():
+        data = data[np.isfinite(data)]
+    x, y = scan.region or (None, None)
+    return {
+        "name": scan.name,
+        "format": scan.format,
+        "shape": list(scan.shape),
+        "frames": scan.frames,
+        "spacing_mm": list(scan.spacing_mm),
+        "affine": None if scan.affine is None else (scan.affine + 0.0).tolist(),
+        "frame_interval_ms": scan.frame_interval_ms,
+        "min": data.min().item() if data.size else None,
+        "max": data.max().item() if data.size else None,
+        "mean": data.mean(dtype=float).item() if data.size else None,
+        "region": {"x": [x.start, x.stop], "y": [y.start, y.stop]} if x and y else None,
+        "columns": dict(scan.columns),
+        "notes": list(scan.notes),
+    }
+
+
+def _of_labels(labels: "LabelMap") -> dict[str, Any]:
+    segments = [
+        {"value": value, "name": labels.names.get(value), "voxels": voxels}
+        for value, voxels in labels.voxels().items()
+    ]
+    notes = [f"{s['value']} {s['name'] or '(no name)'}: {s['voxels']} voxels" for s in segments]
+    return _of_scan(labels.grid) | {"segments": segments, "notes": notes}
+
+
+def _print(scans: list[dict[str, Any]], skipped: list[tuple[str, str]]) -> None:
+    rows = [
+        (
+            scan["name"],
+            scan["format"],
+            " × ".join(map(str, scan["shape"])),
+            scan["frames"],
+            " × ".join("?" if mm is None else f"{mm:.4g}" for mm in scan["spacing_mm"]),
+            None if scan["min"] is None else f"{scan['min']:.5g} to {scan['max']:.5g}",
+        )
+        for scan in scans
+    ]
+    if rows:
+        print_table(("Scan", "Format", "Shape", "Frames", "Spacing (mm)", "Values"), rows)
+    if len(scans) == 1 and scans[0]["affine"]:
+        print("Voxel to RAS:")
+        for row in scans[0]["affine"]:
+            print("".join(f"{value:11.4f}" for value in row))
+    for scan in scans:
+        for note in scan["notes"]:
+            print(f"{scan['name']}: {note}")
+    for name, reason in skipped[:_SKIPPED_SHOWN]:
+        print(f"Passed over {name}: {reason}.")
+    if len(skipped) > _SKIPPED_SHOWN:
+        print(f"Passed over {len(skipped) - _SKIPPED_SHOWN} more, which --json lists.")

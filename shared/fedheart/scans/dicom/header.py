@@ -1,0 +1,246 @@
+"""Reading one file's header, as fast as pydicom allows: only the tags needed, left as bytes."""
+
+import math
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from pydicom import Dataset
+from pydicom.charset import convert_encodings, decode_bytes
+from pydicom.filereader import read_partial
+from pydicom.multival import MultiValue
+from pydicom.tag import Tag
+from pydicom.uid import UID
+
+from fedheart.errors import FedheartError
+from fedheart.scans.dicom.plane import Contents, Plane, Series
+from fedheart.scans.scan import reading
+
+SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
+
+_PLAIN_SYNTAXES = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
+_PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
+_GROUPS = (
+    "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence",
+    "PixelValueTransformationSequence", "CardiacSynchronizationSequence", "FrameContentSequence",
+    "MRImageFrameTypeSequence", "MREchoSequence",
+)  # fmt: skip
+_OF_SERIES = (
+    "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "StudyInstanceUID",
+    "SOPClassUID", "Modality", "PatientID", "PatientSex", "PatientSize",
+    "PatientWeight", "Manufacturer", "ImageType", "ScanningSequence", "SequenceName",
+    "EchoNumbers", "Rows", "Columns", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
+    "CardiacNumberOfImages", "ImagesInAcquisition", "SamplesPerPixel", "BitsAllocated",
+    "BitsStored", "PixelRepresentation", "PhotometricInterpretation", "SpecificCharacterSet",
+    "FrameType", "EffectiveEchoTime",
+)  # fmt: skip
+_OF_PLANE = (
+    "SOPInstanceUID", "NumberOfFrames", "TriggerTime", "TemporalPositionIdentifier",
+    "AcquisitionNumber", "AcquisitionTime", "InstanceNumber", "ImagePositionPatient",
+    "RescaleSlope", "RescaleIntercept", "NominalCardiacTriggerDelayTime", "TemporalPositionIndex",
+    "FrameAcquisitionNumber",
+)  # fmt: skip
+_SEQUENCES = (
+    "ReferencedSeriesSequence", "SharedFunctionalGroupsSequence",
+    "PerFrameFunctionalGroupsSequence",
+)  # fmt: skip
+_KEYWORDS = {int(Tag(keyword)): keyword for keyword in (*_OF_SERIES, *_OF_PLANE)}
+_WANTED = [Tag(keyword) for keyword in (*_OF_SERIES, *_OF_PLANE, *_SEQUENCES)]
+_GROUP_TAGS = [Tag(keyword) for keyword in _GROUPS]
+
+Values = dict[str, Any]
+
+
+@contextmanager
+def leniently() -> Iterator[None]:
+    """Scanners break small rules of the standard all the time, and pydicom warns of each."""
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def read_contents(path: str) -> Contents:
+    try:
+        with reading(path), open(path, "rb") as file:  # noqa: PTH123
+            start = file.read(132)
+            # Old archives leave out the preamble, and begin with a tag of group 2 or 8.
+            if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
+                if path.lower().endswith(".dcm") and not start.strip(b"\0"):
+                    raise EOFError("it is empty")
+                return Contents(skipped="not a scan")
+            file.seek(0)
+            return _contents(path, file)
+    except FedheartError as error:
+        return Contents(fault=str(error))
+
+
+def _contents(path: str, file: BinaryIO) -> Contents:
+    pixel_bytes = []
+
+    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
+        if found := int(tag) in _PIXEL_TAGS:
+            pixel_bytes.append(length)
+        return found
+
+    dataset = read_partial(file, at_pixels, force=True, specific_tags=_WANTED)
+    if not pixel_bytes:
+        sop_class = UID(dataset.file_meta.get("MediaStorageSOPClassUID", ""))
+        if "Image Storage" in sop_class.name or sop_class in SEGMENTATIONS:
+            raise EOFError("it ends before its pixels")
+        return Contents(skipped="not an image")
+    top = _values(dataset)
+    if _text(top.get("SOPClassUID")) in SEGMENTATIONS:
+        referenced = dataset.get("ReferencedSeriesSequence", ())
+        images = [i for series in referenced for i in series.get("ReferencedInstanceSequence", ())]
+        uids = [image.get("ReferencedSOPInstanceUID") for image in images]
+        uids = uids or [series.get("SeriesInstanceUID") for series in referenced]
+        return Contents(refers_to=tuple(map(str, uids)))
+
+    plain = dataset.file_meta.get("TransferSyntaxUID", _PLAIN_SYNTAXES[0]) in _PLAIN_SYNTAXES
+    offset = file.tell() + (8 if dataset.original_encoding[0] else 12)
+    count = int(_number(top.get("NumberOfFrames")) or 1)
+    frames = frame_values(dataset) if "NumberOfFrames" in top else []
+    if frames and len(frames) != count:
+        raise FedheartError(
+            f"it claims {count} frames and describes {len(frames)}. Export it again."
+        )
+    if not frames and count > 1:
+        top.pop("ImagePositionPatient", None)
+
+    planes = []
+    for number, values in enumerate(frames, 1) if frames else [(0, top)]:
+        series = _series(tuple(map(values.get, _OF_SERIES)), plain, dataset.original_encoding[1])
+        plane_bytes = series.rows * series.columns * int(series.dtype[-1:] or 0)
+        start = offset + max(number - 1, 0) * plane_bytes
+        fits = start + plane_bytes <= offset + pixel_bytes[0]
+        planes.append(_plane(series, path, number, values, start if series.dtype and fits else 0))
+    return Contents(tuple(planes))
+
+
+def frame_values(dataset: Dataset) -> list[Values]:
+    """For each frame of an enhanced file, its own values over those that all frames share."""
+    shared = _values(dataset)
+    for groups in dataset.get("SharedFunctionalGroupsSequence", ()):
+        shared |= _group_values(groups)
+    return [shared | _group_values(g) for g in dataset.get("PerFrameFunctionalGroupsSequence", ())]
+
+
+def _group_values(groups: Dataset) -> Values:
+    values: Values = {}
+    for tag in _GROUP_TAGS:
+        for item in groups[tag].value if tag in groups else ():
+            values |= _values(item)
+    return values
+
+
+def _values(dataset: Dataset) -> Values:
+    """The wanted values as they are stored, or as text if pydicom has converted them."""
+    values = {}
+    for element in dataset.values():
+        if keyword := _KEYWORDS.get(int(element.tag)):
+            several = isinstance(element.value, MultiValue | list)
+            values[keyword] = "\\".join(map(str, element.value)) if several else element.value
+    return values
+
+
+def _text(value: Any) -> str:
+    text = (
+        value.decode("latin-1") if isinstance(value, bytes) else "" if value is None else str(value)
+    )
+    return text.strip(" \0")
+
+
+def numbers(value: Any, count: int) -> tuple[float, ...]:
+    """`count` finite numbers, or none."""
+    try:
+        found = tuple(map(float, _text(value).split("\\")))
+    except ValueError:
+        return ()
+    return found if len(found) == count and all(map(math.isfinite, found)) else ()
+
+
+def integer(value: Any, little_endian: bool = True) -> int:
+    """A binary number, or 0 if there is none."""
+    if isinstance(value, bytes):
+        return int.from_bytes(value, "little" if little_endian else "big")
+    return int(value or 0)
+
+
+def _number(value: Any) -> float | None:
+    return found[0] if value is not None and (found := numbers(value, 1)) else None
+
+
+def _trigger_ms(values: Values) -> float | None:
+    nominal = values.get("NominalCardiacTriggerDelayTime")
+    if isinstance(nominal, bytes) and nominal:
+        nominal = struct.unpack("<d", nominal)[0]
+    return _number(values.get("TriggerTime") if nominal in (None, b"") else nominal)
+
+
+def _plane(series: Series, path: str, number: int, values: Values, offset: int) -> Plane:
+    get = values.get
+    return Plane(
+        series,
+        path,
+        sop_uid=_text(get("SOPInstanceUID")),
+        frame_number=number,
+        position_mm=numbers(get("ImagePositionPatient"), 3),
+        trigger_ms=_trigger_ms(values),
+        temporal_index=integer(get("TemporalPositionIndex"))
+        or _number(get("TemporalPositionIdentifier")),
+        acquisition=integer(get("FrameAcquisitionNumber"))
+        or _number(get("AcquisitionNumber"))
+        or 0,
+        acquired=_text(get("AcquisitionTime")),
+        instance=_number(get("InstanceNumber")) or 0,
+        slope=_number(get("RescaleSlope")) or 1,
+        intercept=_number(get("RescaleIntercept")) or 0,
+        offset=offset,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _series(raw: tuple[Any, ...], plain: bool, little_endian: bool) -> Series:
+    values = dict(zip(_OF_SERIES, raw, strict=True))
+    text = {keyword: _text(value) for keyword, value in values.items()}
+    encodings = convert_encodings(text["SpecificCharacterSet"].split("\\"))
+
+    def words(keyword: str) -> str:
+        return decode_bytes(text[keyword].encode("latin-1"), encodings, set())
+
+    def short(keyword: str) -> int:
+        return integer(values[keyword], little_endian)
+
+    photometric, bits = text["PhotometricInterpretation"], short("BitsAllocated")
+    plain = plain and little_endian and photometric.startswith("MONOCHROME") and bits in (8, 16)
+    spacing = numbers(values["PixelSpacing"], 2)
+    contrast = ("ScanningSequence", "EchoNumbers", "EffectiveEchoTime")
+    # Siemens puts the number of segments into the name, and it follows the heart rate.
+    sequence = "".join(letter for letter in text["SequenceName"] if not letter.isdigit())
+    return Series(
+        uid=text["SeriesInstanceUID"],
+        number=text["SeriesNumber"],
+        description=words("SeriesDescription"),
+        study_uid=text["StudyInstanceUID"],
+        sop_class_uid=text["SOPClassUID"],
+        modality=text["Modality"],
+        patient=words("PatientID"),
+        sex=text["PatientSex"],
+        height_m=text["PatientSize"],
+        weight_kg=text["PatientWeight"],
+        vendor=words("Manufacturer"),
+        image_type=text["FrameType"] or text["ImageType"],
+        contrast="/".join((sequence, *map(text.__getitem__, contrast))),
+        rows=short("Rows"),
+        columns=short("Columns"),
+        orientation=numbers(values["ImageOrientationPatient"], 6),
+        pixel_spacing_mm=spacing if spacing and min(spacing) > 0 else (),
+        thickness_mm=_number(values["SliceThickness"]),
+        stated_frames=int(_number(values["CardiacNumberOfImages"]) or 0),
+        stated_images=int(_number(values["ImagesInAcquisition"]) or 0),
+        dtype=f"<{'ui'[short('PixelRepresentation') == 1]}{bits // 8}" if plain else "",
+        bits_stored=short("BitsStored") or bits,
+        inverted=photometric == "MONOCHROME1",
+    )

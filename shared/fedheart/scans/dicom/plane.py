@@ -1,0 +1,66 @@
+"""What the index keeps of a DICOM file. It imports no DICOM library, so a cached index is quick."""
+
+from typing import NamedTuple
+
+
+class Series(NamedTuple):
+    """What many images have in common. It is held once for all of them."""
+
+    uid: str
+    number: str
+    description: str
+    study_uid: str
+    sop_class_uid: str
+    modality: str
+    patient: str
+    sex: str
+    height_m: str
+    weight_kg: str
+    vendor: str
+    image_type: str
+    contrast: str
+    """The sequence and echo. Images that differ in it never form one stack."""
+    rows: int
+    columns: int
+    orientation: tuple[float, ...]
+    """Along a row, then down a column, in LPS. Empty if unknown."""
+    pixel_spacing_mm: tuple[float, ...]
+    """Between rows, then between columns. Empty if unknown."""
+    thickness_mm: float | None
+    stated_frames: int
+    stated_images: int
+    dtype: str
+    """NumPy's name for plain grey pixels that can be read as they lie, else empty."""
+    bits_stored: int
+    inverted: bool
+
+
+class Plane(NamedTuple):
+    """One image in space, or a whole file whose frames have no place in space."""
+
+    series: Series
+    path: str
+    sop_uid: str
+    frame_number: int
+    """From 1 in a multi-frame file, and 0 in a classic one."""
+    position_mm: tuple[float, ...]
+    """Of the first pixel, in LPS. Empty if unknown."""
+    trigger_ms: float | None
+    temporal_index: float | None
+    acquisition: float
+    acquired: str
+    instance: float
+    slope: float
+    intercept: float
+    offset: int
+    """Where in the file its pixels start, if `series.dtype` is known."""
+
+
+class Contents(NamedTuple):
+    """One file: images, a segmentation, or the reason why it is neither."""
+
+    planes: tuple[Plane, ...] = ()
+    refers_to: tuple[str, ...] | None = None
+    """For a SEG, the UIDs of the images that it outlines, or failing that of their series."""
+    skipped: str = ""
+    fault: str = ""
