@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from pydantic import Field
+
 from fedheart.config import Record
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ Columns = Mapping[str, str]
 """What is recorded about a patient, under the case table's column names."""
 
 Calibration = Mapping[str, float]
+Spacing = Sequence[float | None]
 
 KeyFrames = Mapping[str, Mapping[str, int]]
 """For a structure, its named frames: {"lv": {"ed": 0, "es": 8}}."""
@@ -32,11 +35,13 @@ class Segmentation:
     labels: np.ndarray
     """uint8 (x, y, z, t), where `structures[i]` has the value i + 1."""
     structures: Sequence[str]
-    spacing_mm: Sequence[float | None] | None
+    spacing_mm: Spacing
     phase: str | None = None
     """The stated phase of a scan of one frame."""
     sample_voxels: np.ndarray | None = None
-    """Voxel counts of each dropout sample: (samples, structures, z, t)."""
+    """Voxel counts of each dropout sample: (samples, structures, slices, t)."""
+    unlearnt: frozenset[str] = frozenset()
+    """Structures that the model cannot find, so that their absence says nothing."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class Measure(Record):
     value: float | None
     interval: tuple[float, float] | None = None
     """Holds an expert's value for 90% of patients. Absent without a calibration."""
+    headline: bool = False
+    """Whether it belongs in a one-line summary of the exam."""
 
 
 class Verdict(Record):
@@ -87,8 +94,8 @@ class Findings(Record):
     verdicts: tuple[Verdict, ...] = ()
     flags: tuple[str, ...] = ()
     """What a reader should check, in sentences."""
-    key_frames: dict[str, dict[str, int]] = {}
-    curves_ml: dict[str, tuple[float, ...]] = {}
+    key_frames: dict[str, dict[str, int]] = Field(default_factory=dict)
+    curves_ml: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     """For a structure, its volume in each frame."""
     landmarks: tuple[Landmark, ...] = ()
     """The pictures of the case report. Review opens on the first."""
@@ -112,6 +119,9 @@ class Part:
     key: str
     structures: tuple[str, ...]
 
+    def values_in(self, structures: Sequence[str]) -> list[int]:
+        return [value for value, name in enumerate(structures, 1) if name in self.structures]
+
 
 Code = tuple[str, str, str]
 """A DICOM code: value, coding scheme and meaning."""
@@ -124,8 +134,7 @@ class Concept:
     """How a DICOM structured report names a measure."""
 
     name: Code
-    unit: Code
-    site: Code
+    site: Code | None
 
 
 @dataclass(frozen=True)
@@ -139,12 +148,19 @@ class Table:
 
 
 class Clinic(Protocol):
+    joins_scans: bool
+    """Whether a patient's ED scan and ES scan make one exam."""
     questions: tuple[Question, ...]
     parts: tuple[Part, ...]
     concepts: Mapping[str, Concept]
-    """By measure key."""
+    """By measure key. Other measures get private codes."""
     procedure: Code
+    colours: Mapping[str, str]
+    """By structure, as #rrggbb."""
     feature_names: tuple[str, ...]
+
+    def slice_axis(self, spacing_mm: Spacing) -> int:
+        """The axis that a reader steps along, and that `Landmark.slice` counts."""
 
     def assess(
         self,

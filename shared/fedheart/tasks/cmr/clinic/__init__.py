@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fedheart.tasks.clinic import Clinic, Columns, Part, Question, Table
+from fedheart.tasks.cmr import axes
 from fedheart.tasks.cmr.clinic import assessment, codes, features, figures, intervals
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 
 class CmrClinic:
+    joins_scans = True
     questions: tuple[Question, ...] = (
         Question("rv_wall_motion", "RV wall motion", ("normal", "abnormal")),
         Question("sex", "Sex", ("female", "male")),
@@ -22,8 +24,10 @@ class CmrClinic:
     parts: tuple[Part, ...] = (Part("RV", "r", ("rv",)), Part("LV", "l", ("lv", "myo")))
     concepts = codes.CONCEPTS
     procedure = codes.CARDIAC_MRI
+    colours: Mapping[str, str] = codes.COLOURS
     feature_names = features.NAMES
 
+    slice_axis = staticmethod(axes.slice_axis)
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)
     features = staticmethod(features.features)

@@ -1,10 +1,12 @@
 """Where things lie in a short-axis stack of labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fedheart.tasks.clinic import Segmentation
+from fedheart.tasks.cmr.axes import slice_axis
 
 VENTRICLES = ("lv", "rv")
 PHASES = ("ed", "es")
@@ -15,9 +17,17 @@ def value_of(structure: str, structures: Sequence[str]) -> int:
     return structures.index(structure) + 1
 
 
+def upright(scan: Segmentation) -> Segmentation:
+    """A view with the slices along z, as the rest of this package takes them."""
+    spacing_mm = list(scan.spacing_mm)
+    axis = slice_axis(spacing_mm)
+    spacing_mm.append(spacing_mm.pop(axis))
+    return replace(scan, labels=np.moveaxis(scan.labels, axis, 2), spacing_mm=spacing_mm)
+
+
 def frames_of(exam: Sequence[Segmentation]) -> list[tuple[Segmentation, int]]:
-    """Each frame of an exam, as its scan and its index there."""
-    return [(scan, t) for scan in exam for t in range(scan.labels.shape[3])]
+    """Each frame of an exam, as its upright scan and its index there."""
+    return [(scan, t) for scan in map(upright, exam) for t in range(scan.labels.shape[3])]
 
 
 def slices_from_base(labels: np.ndarray, values: Sequence[int]) -> np.ndarray:

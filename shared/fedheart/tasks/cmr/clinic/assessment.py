@@ -53,7 +53,7 @@ def assess(
         verdicts=(criteria.grade(values, columns, beliefs),),
         flags=(
             *_near_cut_offs(beliefs, columns),
-            *_gaps_in_time(volumes),
+            *_gaps_in_time(volumes, exam[0].unlearnt),
             *_implausible(values),
             *_gaps_in_space(exam, volumes),
         ),
@@ -76,8 +76,15 @@ def _measure(key: str, value: float | None, belief: Belief | None) -> Measure:
     interval = belief.interval() if belief else None
     if interval and quantity.unit == "%":
         interval = interval[0], min(interval[1], 100.0)
-    group, name, unit = quantity.ventricle.upper(), quantity.name, quantity.unit
-    return Measure(key=key, group=group, name=name, unit=unit, value=value, interval=interval)
+    return Measure(
+        key=key,
+        group=quantity.ventricle.upper(),
+        name=quantity.name,
+        unit=quantity.unit,
+        value=value,
+        interval=interval,
+        headline=quantity.name in ("EDV", "EF"),
+    )
 
 
 def _near_cut_offs(beliefs: Mapping[str, Belief], columns: Columns) -> Iterator[str]:
@@ -93,7 +100,7 @@ def _near_cut_offs(beliefs: Mapping[str, Belief], columns: Columns) -> Iterator[
                 )
 
 
-def _gaps_in_time(volumes: Volumes) -> Iterator[str]:
+def _gaps_in_time(volumes: Volumes, unlearnt: frozenset[str]) -> Iterator[str]:
     if not volumes.scaled:
         yield "The voxel size is unknown, so there are no volumes."
     labelled = np.count_nonzero(sum(volumes.curves.values()))
@@ -102,7 +109,9 @@ def _gaps_in_time(volumes: Volumes) -> Iterator[str]:
     for v in volumes.phases:
         held = np.count_nonzero(volumes.curves[v])
         edv, esv = volumes.at(v, "ed"), volumes.at(v, "es")
-        if not held:
+        if not held and v in unlearnt:
+            yield f"This model was not trained to find the {v.upper()}."
+        elif not held:
             yield f"No {v.upper()} was found."
         elif held < labelled:
             yield f"The {v.upper()} is absent from {labelled - held} of {labelled} labelled frames."

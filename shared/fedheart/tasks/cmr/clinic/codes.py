@@ -1,9 +1,11 @@
-"""The DICOM codes of the measures, from PS3.16 where it has one."""
+"""How viewers show the results: colours, and DICOM codes from PS3.16 where it has one."""
 
 from collections.abc import Mapping
 
 from fedheart.tasks.clinic import PRIVATE_SCHEME, Code, Concept
 from fedheart.tasks.cmr.clinic.measures import QUANTITIES
+
+COLOURS = {"lv": "#ff5a5f", "myo": "#3ecf7a", "rv": "#3ba7ff"}
 
 CARDIAC_MRI: Code = ("241620005", "SCT", "Cardiac MRI")
 
@@ -24,15 +26,9 @@ NAMES: dict[str, Code] = {
     "rv_svi_ml_m2": ("429619008", "SCT", "RV Stroke Index"),
     "rv_ef_pct": ("8818-7", "LN", "Right ventricular ejection fraction by MR"),
 }
-
-
-def _concept(key: str, ventricle: str, name: str, unit: str) -> Concept:
-    ucum = unit.replace("²", "2")
-    private = (key, PRIVATE_SCHEME, f"{ventricle.upper()} {name}")
-    return Concept(NAMES.get(key, private), (ucum, "UCUM", ucum), SITES[ventricle])
-
-
 CONCEPTS: Mapping[str, Concept] = {
-    **{key: _concept(key, q.ventricle, q.name, q.unit) for key, q in QUANTITIES.items()},
-    **{f"{v}_volume_ml": _concept(f"{v}_volume_ml", v, "volume", "ml") for v in SITES},
+    key: Concept(
+        NAMES.get(key, (key, PRIVATE_SCHEME, f"{q.ventricle.upper()} {q.name}")), SITES[q.ventricle]
+    )
+    for key, q in QUANTITIES.items()
 }

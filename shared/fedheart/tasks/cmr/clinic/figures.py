@@ -14,6 +14,7 @@ from fedheart.tasks.cmr.clinic.anatomy import (
     VENTRICLE_OF,
     VENTRICLES,
     slices_from_base,
+    upright,
     value_of,
     with_reference_base,
 )
@@ -71,10 +72,13 @@ def figures(
     exams: dict[str, list[Segmentation]] = {"reference": [], "auto": [], "basal": []}
     for each in comparisons:
         frame = _frame(each)
-        basal = with_reference_base(frame.labels[..., 0], each.reference, structures, known)
+        reference = upright(replace(frame, labels=each.reference[..., None]))
+        frame = upright(frame)
+        pair = frame.labels[..., 0], reference.labels[..., 0]
+        basal = with_reference_base(*pair, structures, known)
         exams["auto"].append(frame)
         exams["basal"].append(replace(frame, labels=basal[..., None]))
-        exams["reference"].append(replace(frame, labels=each.reference[..., None]))
+        exams["reference"].append(reference)
     found = [
         *_slice_errors(exams["auto"], exams["reference"], known),
         *_overlap(exams, known),

@@ -60,7 +60,7 @@ class Volumes:
 
 
 def voxel_ml(scan: Segmentation) -> float | None:
-    sizes = [float(size) for size in scan.spacing_mm or () if size]
+    sizes = [float(size) for size in scan.spacing_mm if size]
     return math.prod(sizes) / 1000 if len(sizes) == 3 else None
 
 
@@ -107,7 +107,9 @@ def choose_phases(curve: np.ndarray, stated: Sequence[str | None] = ()) -> dict[
     held = np.flatnonzero(curve)
     if held.size < 2:
         return {}
-    return {"ed": int(held[curve[held].argmax()]), "es": int(held[curve[held].argmin()])}
+    ed = held[curve[held].argmax()]
+    others = held[held != ed]
+    return {"ed": int(ed), "es": int(others[curve[others].argmin()])}
 
 
 def body_surface_m2(columns: Columns) -> float | None:
@@ -123,7 +125,8 @@ def function_of(volumes: Volumes, surface_m2: float | None = None) -> Values:
     for v in VENTRICLES:
         edv, esv = volumes.at(v, "ed"), volumes.at(v, "es")
         stroke = None
-        if edv and esv and esv <= edv:
+        one_frame = len(set(volumes.phases.get(v, {}).values())) < 2
+        if edv and esv and esv <= edv and not one_frame:
             stroke = edv - esv
             values[f"{v}_ef_pct"] = 100 * stroke / edv
         if volumes.scaled:

@@ -14,7 +14,6 @@ def wall_thickness_mm(scan: Segmentation, frame: int) -> np.ndarray:
     Each sector's thickness follows from its areas of cavity and wall, as for a slice of an
     annulus. That is steadier than a ray, which crosses only a few pixels.
     """
-    assert scan.spacing_mm is not None
     pixel_mm = np.array(scan.spacing_mm[:2], float)
     thickness = np.full((scan.labels.shape[2], SECTORS), np.nan)
     for z in range(len(thickness)):

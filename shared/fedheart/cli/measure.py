@@ -1,0 +1,39 @@
+"""`fedheart measure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedheart.cli.output import JsonOption, print_json
+from fedheart.cli.patient import Height, Sex, WallMotion, Weight, patient_columns, print_findings
+
+
+def measure(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="LABELS...", help="One 4D label file, or the ED and ES files."),
+    ],
+    labels: Annotated[
+        str | None,
+        typer.Option(help="What the values mean, as rv=1,myo=2,lv=3, unless the file names them."),
+    ] = None,
+    height_cm: Height = "",
+    weight_kg: Weight = "",
+    sex: Sex = "",
+    rv_wall_motion: WallMotion = "",
+    json: JsonOption = False,
+) -> None:
+    """Ventricular function and the ARVC grade, from CMR labels."""
+    from fedheart.cases import parse_label_values
+    from fedheart.results.record import summary_of
+    from fedheart.tasks.cmr.clinic import CLINIC
+    from fedheart.tasks.cmr.clinic.label_files import read_exam
+
+    columns = patient_columns(height_cm, weight_kg, sex, rv_wall_motion)
+    exam = read_exam(files, {} if labels is None else parse_label_values(labels))
+    findings = CLINIC.assess(exam, columns, {})
+    if json:
+        print_json(summary_of(findings, findings.verdicts))
+    else:
+        print_findings(findings, findings.verdicts)

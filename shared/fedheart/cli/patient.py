@@ -1,0 +1,52 @@
+"""The options that describe a patient, and the printing of what was found."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedheart.cli.output import print_table
+
+if TYPE_CHECKING:
+    from fedheart.tasks.clinic import Findings, Verdict
+
+# All are text, so that they are checked exactly as the case table's cells are.
+Height = Annotated[str, typer.Option(metavar="CM", help="Height.", show_default=False)]
+Weight = Annotated[str, typer.Option(metavar="KG", help="Weight.", show_default=False)]
+Sex = Annotated[str, typer.Option(metavar="male|female", help="Sex.", show_default=False)]
+WallMotion = Annotated[
+    str,
+    typer.Option(metavar="normal|abnormal", help="Regional RV wall motion.", show_default=False),
+]
+
+
+def patient_columns(height_cm: str, weight_kg: str, sex: str, wall_motion: str) -> dict[str, str]:
+    from fedheart.cases import clean_columns
+
+    return clean_columns(
+        {"height_cm": height_cm, "weight_kg": weight_kg, "sex": sex, "rv_wall_motion": wall_motion}
+    )
+
+
+def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
+    from fedheart.results.wording import chances_of, grid_of, key_frames_text
+
+    grid = grid_of(findings)
+    if grid.rows:
+        print_table(
+            ["", *grid.groups],
+            [
+                [name, *(f"{c.value} ({c.interval})" if c.interval else c.value for c in cells)]
+                for name, cells in grid.rows
+            ],
+        )
+    if any(measure.interval for measure in findings.measures):
+        print("Brackets hold 90% intervals.")
+    if findings.key_frames:
+        print(f"{key_frames_text(findings)}.")
+    for verdict in verdicts:
+        chances = ", ".join(map(" ".join, chances_of(verdict)))
+        print(f"{verdict.name}: {verdict.value}{f' ({chances})' if chances else ''}.")
+        print(f"  {verdict.reason}")
+    for flag in findings.flags:
+        print(f"Check: {flag}")

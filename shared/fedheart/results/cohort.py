@@ -1,0 +1,102 @@
+"""The table of all exams in a results folder."""
+
+import csv
+import hashlib
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fedheart.cases import LeftOut
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+from fedheart.results.folder import ResultsFolder
+from fedheart.results.record import Result
+
+Row = Mapping[str, Any]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[LeftOut]:
+    """Make the table anew, with accepted results in the place of automatic ones.
+
+    Returns what stood in the way: a damaged result, or a table that someone has changed.
+    """
+    rows, faults = [], []
+    for name in folder.names():
+        source = folder.accepted if folder.accepted.result(name).exists() else folder
+        try:
+            rows.append(_row(source.read(name)))
+        except FedheartError as error:
+            faults.append(LeftOut(name, str(error)))
+    for name, content in (("cohort.csv", csv_bytes(rows)), ("cohort.xlsx", _workbook(rows))):
+        path, written = folder.path / name, folder.private / f"{name}.sha256"
+        if not overwrite and path.exists():
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+            if not written.exists() or digest not in written.read_text():
+                faults.append(LeftOut(name, f"{path} was edited, and is kept. Move it away."))
+                continue
+        else:
+            digest = ""
+        # Both digests, so that a crash between these two writes looks like no edit.
+        write_atomically(written, f"{digest}\n{hashlib.sha256(content).hexdigest()}\n")
+        write_atomically(path, content)
+    return faults
+
+
+def csv_bytes(rows: Sequence[Row]) -> bytes:
+    """CSV in which no text can run as a formula. Its byte order mark tells Excel the encoding."""
+    text = io.StringIO()
+    for line in _lines(rows):
+        csv.writer(text).writerow(
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+            for cell in line
+        )
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _workbook(rows: Sequence[Row]) -> bytes:
+    """A workbook has typed cells, so patient 007 stays 007, which CSV cannot promise."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook()
+    sheet = book.worksheets[0]
+    sheet.freeze_panes = "B2"
+    for row, line in enumerate(_lines(rows), 1):
+        for column, value in enumerate(line, 1):
+            if isinstance(value, str):
+                sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub("", value)).data_type = "s"
+            else:
+                sheet.cell(row, column, value)
+    content = io.BytesIO()
+    book.save(content)
+    return content.getvalue()
+
+
+def _lines(rows: Sequence[Row]) -> list[list[Any]]:
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return [header, *([row.get(key) for key in header] for row in rows)]
+
+
+def _row(result: Result) -> Row:
+    findings = result.findings
+    row: dict[str, Any] = {
+        "case": result.name,
+        "patient": result.patient,
+        "status": "accepted" if result.accepted else "automatic",
+    }
+    row |= {m.key: None if m.value is None else round(m.value, 2) for m in findings.measures}
+    for verdict in result.verdicts:
+        key = "predicted_diagnosis" if verdict is result.diagnosis else verdict.key
+        row |= {key: verdict.value, f"{key}_missing": " ".join(verdict.missing)}
+        row |= {f"{key}_p_{k}": round(p, 3) for k, p in (verdict.probabilities or {}).items()}
+    for m in findings.measures:
+        if m.interval:
+            row[f"{m.key}_low"], row[f"{m.key}_high"] = (round(x, 2) for x in m.interval)
+    for structure, frames in findings.key_frames.items():
+        row |= {f"{structure}_{name}_frame": frame + 1 for name, frame in frames.items()}
+    row |= {"uncertainty": round(result.uncertainty, 4), "flags": " ".join(findings.flags)}
+    # A case table may hold its own measurements under our names.
+    recorded = {k: v for k, v in result.columns.items() if k != "patient"}
+    return row | {f"recorded_{k}" if k in row else k: v for k, v in recorded.items()}

@@ -1,0 +1,41 @@
+"""The files of one exam, whether automatic or reviewed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fedheart.files import write_atomically
+from fedheart.results.case_report import case_report
+from fedheart.results.folder import ResultsFolder
+from fedheart.results.pixels import Pixels
+from fedheart.results.record import Result
+from fedheart.scans import Scan, label_paths, write_labels
+
+
+def output_paths(folder: ResultsFolder, exam: str, scans: Sequence[Scan]) -> list[Path]:
+    """Every file that `write_outputs` may write."""
+    labels = [path for scan in scans for path in label_paths(scan, folder.path)]
+    return [*labels, folder.report(exam), folder.structured_report(exam), folder.result(exam)]
+
+
+def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels]) -> None:
+    """Write all files aside and then move them in, so that a failure leaves none of them."""
+    folder.path.mkdir(parents=True, exist_ok=True)
+    scans = [pixels.scan for pixels in exam]
+    with TemporaryDirectory(prefix=".draft-", dir=folder.path) as aside:
+        draft = ResultsFolder(Path(aside))
+        for pixels in exam:
+            write_labels(pixels.scan, pixels.segmentation.labels, result.structures, draft.path)
+        write_atomically(draft.report(result.name), case_report(result, exam))
+        if all(scan.format == "dicom" for scan in scans):
+            from fedheart.results.structured_report import write_structured_report
+
+            write_structured_report(draft.structured_report(result.name), result, scans)
+        write_atomically(draft.result(result.name), result.model_dump_json(indent=2))
+        for path in output_paths(draft, result.name, scans):
+            place = folder.path / path.relative_to(draft.path)
+            if path.exists():
+                place.parent.mkdir(exist_ok=True)
+                path.replace(place)
+            else:  # An earlier result's, which would now disagree with the rest.
+                place.unlink(missing_ok=True)

@@ -1,0 +1,173 @@
+"""Running a model on exams, and saving all that comes of it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedheart.cases import LeftOut, clean_columns
+from fedheart.errors import FedheartError
+from fedheart.results.cohort import write_cohort
+from fedheart.results.exams import Exam, find_exams
+from fedheart.results.folder import ResultsFolder
+from fedheart.results.key_frames import moved
+from fedheart.results.outputs import output_paths, write_outputs
+from fedheart.results.pixels import Pixels, save_pixels
+from fedheart.results.record import Result, ScanRecord
+from fedheart.scans import Scan, label_paths
+from fedheart.tasks.clinic import Columns, Segmentation, Verdict
+
+if TYPE_CHECKING:
+    from fedheart.model import Model
+
+
+@dataclass
+class Batch:
+    results: list[Result] = field(default_factory=list)
+    failed: list[LeftOut] = field(default_factory=list)
+
+
+def predict(
+    model: Model,
+    inputs: Iterable[Path | str],
+    out: Path | str,
+    columns: Mapping[str, str] | None = None,
+    *,
+    key_frames: Mapping[str, int] | None = None,
+    overwrite: bool = False,
+    progress: Callable[[Sequence[Exam]], Iterable[Exam]] = iter,
+) -> Batch:
+    """Label and measure every exam under `inputs`. One that fails does not stop the others.
+
+    `columns`, such as `{"sex": "female"}`, describe one patient, and take precedence over the
+    case table, as that does over the scan's header. `key_frames`, such as `{"es": 8}`, replace
+    the automatic choice in one exam, and count from 0.
+    """
+    given = clean_columns(columns or {})
+    exams, failed = find_exams(map(Path, inputs), model.task.clinic.joins_scans)
+    _check_given(model, exams, given, key_frames or {})
+    batch, folder = Batch(failed=failed), ResultsFolder(Path(out))
+    with folder.locked() if overwrite and exams else nullcontext():
+        try:
+            for exam in progress(exams):
+                try:
+                    described = replace(exam, columns={**exam.columns, **given})
+                    result = _predict_exam(model, described, key_frames or {}, folder, overwrite)
+                    batch.results.append(result)
+                except FedheartError as error:
+                    batch.failed.append(LeftOut(exam.name, str(error)))
+        finally:
+            if batch.results:
+                batch.failed += write_cohort(folder, overwrite=overwrite)
+    return batch
+
+
+def _check_given(
+    model: Model, exams: Sequence[Exam], columns: Columns, key_frames: Mapping[str, int]
+) -> None:
+    if unused := set(columns) - {question.column for question in model.task.clinic.questions}:
+        raise FedheartError(f"A {model.plan.task} model has no use for {min(unused)}. Omit it.")
+    # A view may well be the same for a whole folder. Nothing else is.
+    personal = sorted(set(columns) - {"view"})
+    if personal and len(patients := {exam.patient for exam in exams}) > 1:
+        raise FedheartError(
+            f"One value of {', '.join(personal)} cannot hold for {len(patients)} patients. "
+            "Predict one patient, or give their values in a cases.csv."
+        )
+    if key_frames and len(exams) > 1:
+        raise FedheartError(f"Key frames cannot hold for {len(exams)} exams. Predict one.")
+
+
+def _predict_exam(
+    model: Model, exam: Exam, key_frames: Mapping[str, int], folder: ResultsFolder, overwrite: bool
+) -> Result:
+    scans = [ref.read() for ref in exam.scans]
+    _check_free(folder, exam, scans, overwrite)
+    pixels = [_segment(model, *pair) for pair in zip(scans, exam.phases, strict=True)]
+    columns = {**scans[0].columns, **exam.columns}
+    clinic, segmentations = model.task.clinic, [each.segmentation for each in pixels]
+    findings = clinic.assess(segmentations, columns, model.calibration)
+    if key_frames:
+        chosen = moved(findings.key_frames, key_frames, sum(scan.frames for scan in scans))
+        findings = clinic.assess(segmentations, columns, model.calibration, chosen)
+    labelled = sum(np.count_nonzero(each.labels) for each in segmentations)
+    doubt = sum(int(each.uncertainty.sum()) for each in pixels) / 255
+    result = Result(
+        name=exam.name,
+        patient=exam.patient,
+        split=exam.split,
+        task=model.plan.task,
+        structures=model.structures,
+        unlearnt=segmentations[0].unlearnt,
+        scans=tuple(
+            ScanRecord(
+                name=ref.name,
+                format=each.scan.format,
+                frames=each.scan.frames,
+                label_files=tuple(map(str, label_paths(each.scan, Path()))),
+                phase=each.segmentation.phase,
+                source=os.path.commonpath(ref.files),
+                uids=tuple(sorted(ref.uids)),
+            )
+            for ref, each in zip(exam.scans, pixels, strict=True)
+        ),
+        columns=columns,
+        findings=findings,
+        diagnosis=_diagnosis(model.classify(clinic.features(segmentations, columns))),
+        notes=tuple(note for scan in scans for note in scan.notes),
+        uncertainty=min(doubt / labelled, 1.0) if labelled else 1.0,
+        calibration=dict(model.calibration),
+        model=f"{model.plan.recipe} {model.provenance.get('weights_sha256', '')[:12]}".strip(),
+        created=datetime.now(UTC),
+    )
+    shutil.rmtree(folder.workspace(exam.name), ignore_errors=True)
+    for each in pixels:
+        save_pixels(each, folder.workspace(exam.name))
+    write_outputs(folder, result, pixels)
+    return result
+
+
+def _check_free(folder: ResultsFolder, exam: Exam, scans: Sequence[Scan], overwrite: bool) -> None:
+    """Only an exam's own earlier results may be replaced, and never a reader's work."""
+    taken = [path for path in output_paths(folder, exam.name, scans) if path.exists()]
+    edits = folder.edits(exam.name)
+    if folder.accepted.result(exam.name).exists() or (edits.exists() and edits.stat().st_size):
+        raise FedheartError(f"It has been reviewed in {folder.path}. Choose another folder.")
+    if taken and not folder.result(exam.name).exists():
+        raise FedheartError(f"{taken[0]} is in the way. Move it, or choose another folder.")
+    if taken and not overwrite:
+        raise FedheartError(f"{taken[0]} exists. Choose another folder, or give --overwrite.")
+
+
+def _segment(model: Model, scan: Scan, phase: str | None) -> Pixels:
+    prediction = model.predict(scan)
+    segmentation = Segmentation(
+        np.asfortranarray(prediction.labels),  # Each frame in one piece, as files hold them.
+        model.structures,
+        scan.spacing_mm,
+        phase if scan.frames == 1 else None,
+        prediction.sample_voxels,
+        frozenset(model.structures) - set(model.plan.learnt),
+    )
+    uncertainty = np.rint(prediction.uncertainty.astype(np.float32) * 255).astype(np.uint8, "F")
+    return Pixels(scan, segmentation, uncertainty, model.task.clinic.slice_axis(scan.spacing_mm))
+
+
+def _diagnosis(probabilities: dict[str, float] | None) -> Verdict | None:
+    if probabilities is None:
+        return None
+    return Verdict(
+        key="diagnosis",
+        name="Nearest trained diagnosis",
+        value=max(probabilities, key=probabilities.__getitem__),
+        reason="From the automatic contours. The classifier knows no diagnosis but these.",
+        probabilities=probabilities,
+    )

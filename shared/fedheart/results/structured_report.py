@@ -1,0 +1,121 @@
+"""The measures as a DICOM structured report (TID 1500), which a PACS files with the study."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from highdicom import sr
+from pydicom import Dataset
+from pydicom.uid import generate_uid
+
+from fedheart import __version__
+from fedheart.results.record import Result
+from fedheart.scans import Scan
+from fedheart.scans.dicom.header import leniently
+from fedheart.scans.dicom.seg_write import _OF_PATIENT_AND_STUDY as OF_PATIENT_AND_STUDY
+from fedheart.scans.dicom.sources import source_datasets
+from fedheart.tasks.clinic import PRIVATE_SCHEME, Clinic, Code, Concept, Measure, Verdict
+
+SERIES_NUMBER = 2000
+DEVICE_UID = generate_uid(entropy_srcs=["fedheart"])
+UCUM = {"": "1", "°": "deg", "px": "{pixels}", "px²": "{pixels}"}
+COMMENT = sr.CodedConcept("121106", "DCM", "Comment")
+DEVICE = sr.CodedConcept("121007", "DCM", "Device")
+
+
+def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -> None:
+    """It is never marked as verified: fedheart does not know who its reader is."""
+    by_site: dict[Code | None, list[sr.Measurement]] = defaultdict(list)
+    for measure in result.findings.measures:
+        if measure.value is not None:
+            concept = _concept(measure, result.clinic)
+            by_site[concept.site].append(_measurement(measure, concept))
+    groups = [
+        _group(site[2], finding_sites=[sr.FindingSite(sr.CodedConcept(*site))], measurements=items)
+        for site, items in by_site.items()
+        if site
+    ]
+    verdicts = result.findings.verdicts
+    groups.append(
+        _group(
+            "Assessment",
+            measurements=by_site[None],
+            qualitative_evaluations=list(map(_evaluation, verdicts)),
+        )
+    )
+    state = "Accepted in review." if result.accepted else "Automatic, not reviewed."
+    comments = [f"{state} Research software, not a medical device."]
+    for text in (*comments, *(verdict.reason for verdict in verdicts), *result.findings.flags):
+        groups[-1][0].ContentSequence.append(sr.TextContentItem(COMMENT, text, "CONTAINS"))
+    device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name="fedheart")
+    with leniently():
+        source = source_datasets(scans[0], limit=1)[0]
+        copied = {keyword: str(source.get(keyword) or "") for keyword in OF_PATIENT_AND_STUDY}
+        study_uid = copied.pop("StudyInstanceUID") or generate_uid(None)
+        report = sr.ComprehensiveSR(
+            evidence=[image for scan in scans for image in _evidence(scan, study_uid)],
+            content=sr.MeasurementReport(
+                sr.ObservationContext(observer_device_context=sr.ObserverContext(DEVICE, device)),
+                procedure_reported=sr.CodedConcept(*result.clinic.procedure),
+                imaging_measurements=groups,
+            )[0],
+            series_instance_uid=generate_uid(None),
+            series_number=SERIES_NUMBER,
+            sop_instance_uid=generate_uid(None),
+            instance_number=1,
+            manufacturer="fedheart",
+            software_versions=__version__,
+            is_complete=True,
+            series_description="fedheart measures, for research only",
+        )
+        report.update(copied)
+        report.SpecificCharacterSet = "ISO_IR 192"
+        report.save_as(path, enforce_file_format=True)
+
+
+def _evidence(scan: Scan, study_uid: str) -> list[Dataset]:
+    """References alone: highdicom would refuse the blanked dates and names of real exports."""
+    assert scan.sources is not None
+    images = []
+    for uid, plane in {plane.sop_uid: plane for plane in scan.sources.flat}.items():
+        image = Dataset()
+        image.update({} if images else dict.fromkeys(OF_PATIENT_AND_STUDY))
+        image.StudyInstanceUID, image.SeriesInstanceUID = study_uid, plane.series.uid
+        image.SOPClassUID, image.SOPInstanceUID = plane.series.sop_class_uid, uid
+        images.append(image)
+    return images
+
+
+def _concept(measure: Measure, clinic: Clinic) -> Concept:
+    name = (measure.key, PRIVATE_SCHEME, f"{measure.group} {measure.name}".strip()[:64])
+    return clinic.concepts.get(measure.key, Concept(name, None))
+
+
+def _unit(unit: str) -> sr.CodedConcept:
+    ucum = UCUM.get(unit, unit.replace("²", "2"))
+    return sr.CodedConcept(ucum, "UCUM", ucum if unit else "no units")
+
+
+def _private(value: str, meaning: str) -> sr.CodedConcept:
+    return sr.CodedConcept(value, PRIVATE_SCHEME, meaning[:64])
+
+
+def _group(name: str, **content: list) -> sr.MeasurementsAndQualitativeEvaluations:
+    tracking = sr.TrackingIdentifier(generate_uid(None), name)
+    return sr.MeasurementsAndQualitativeEvaluations(tracking, **content)  # type: ignore[arg-type]
+
+
+def _measurement(measure: Measure, concept: Concept) -> sr.Measurement:
+    assert measure.value is not None
+    unit = _unit(measure.unit)
+    item = sr.Measurement(sr.CodedConcept(*concept.name), round(measure.value, 2), unit)
+    for end, limit in zip(("Lower", "Upper"), measure.interval or (), strict=False):
+        name = _private(f"{end.lower()}_90", f"{end} limit of the 90% interval")
+        bound = sr.NumContentItem(name, round(limit, 2), unit, relationship_type="HAS PROPERTIES")
+        item[0].ContentSequence.append(bound)
+    return item
+
+
+def _evaluation(verdict: Verdict) -> sr.QualitativeEvaluation:
+    value = _private(f"{verdict.key}_{verdict.value}", verdict.value)
+    return sr.QualitativeEvaluation(_private(verdict.key, verdict.name), value)

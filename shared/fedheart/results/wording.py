@@ -1,0 +1,91 @@
+"""Findings as text, the same in the terminal, the case report and the review page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fedheart.tasks.clinic import Clinic, Columns, Findings, Measure, Verdict
+
+UNKNOWN = "–"
+MAX_GROUPS_ACROSS = 4
+OTHER_COLOURS = ("#ffd166", "#c792ea", "#4dd0e1", "#ff9f68", "#f78fb3", "#c6e377", "#9fa8da")
+
+
+@dataclass(frozen=True)
+class Cell:
+    key: str = ""
+    value: str = ""
+    interval: str = ""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Measures with a row for each name and a column for each group, or turned if too wide."""
+
+    groups: list[str]
+    rows: list[tuple[str, list[Cell]]]
+
+
+def titled(measure: Measure) -> str:
+    return f"{measure.name} ({measure.unit})" if measure.unit else measure.name
+
+
+def grid_of(findings: Findings) -> Grid:
+    """Rows in which nothing is known are left out."""
+    measures = [measure for measure in findings.measures if measure.group]
+    places = [(titled(measure), measure.group) for measure in measures]
+    if len({group for _, group in places}) > MAX_GROUPS_ACROSS:
+        places = [(group, title) for title, group in places]
+    groups = list(dict.fromkeys(across for _, across in places))
+    rows: dict[str, dict[str, Measure]] = {}
+    for (down, across), measure in zip(places, measures, strict=True):
+        rows.setdefault(down, {})[across] = measure
+    return Grid(
+        groups,
+        [
+            (name, [_cell(row[group]) if group in row else Cell() for group in groups])
+            for name, row in rows.items()
+            if any(measure.value is not None for measure in row.values())
+        ],
+    )
+
+
+def _cell(measure: Measure) -> Cell:
+    value = UNKNOWN if measure.value is None else f"{measure.value:.1f}"
+    interval = "–".join(f"{limit:.0f}" for limit in measure.interval or ())
+    return Cell(measure.key, value, interval)
+
+
+def chances_of(verdict: Verdict) -> list[tuple[str, str]]:
+    """Each outcome with its probability, which never reads as a certainty unless it is one."""
+
+    def percent(chance: float) -> str:
+        if 0 < chance < 0.01 or 0.99 < chance < 1 - 1e-12:
+            return "<1%" if chance < 0.5 else ">99%"
+        return f"{chance:.0%}"
+
+    return [(name, percent(chance)) for name, chance in (verdict.probabilities or {}).items()]
+
+
+def facts_of(clinic: Clinic, columns: Columns, findings: Findings) -> list[tuple[str, str]]:
+    """What is recorded of the patient, and what follows from it alone."""
+    facts = [(q.name, columns.get(q.column, "not recorded")) for q in clinic.questions]
+    return facts + [
+        (titled(measure), f"{measure.value:.2f}")
+        for measure in findings.measures
+        if not measure.group and measure.value is not None
+    ]
+
+
+def key_frames_text(findings: Findings) -> str:
+    return "; ".join(
+        f"{structure.upper()}: "
+        + ", ".join(f"{name.upper()} frame {frame + 1}" for name, frame in frames.items())
+        for structure, frames in findings.key_frames.items()
+    )
+
+
+def colours_of(clinic: Clinic, structures: Sequence[str]) -> dict[str, str]:
+    return {
+        name: clinic.colours.get(name, OTHER_COLOURS[number % len(OTHER_COLOURS)])
+        for number, name in enumerate(structures)
+    }

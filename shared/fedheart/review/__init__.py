@@ -1,0 +1,1 @@
+"""Correcting a results folder in the browser."""

@@ -1,0 +1,62 @@
+"""Listening on loopback until the reader stops it."""
+
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+from fedheart.results.folder import ResultsFolder
+from fedheart.review.app import review_app
+from fedheart.review.desk import Desk
+
+HOST = "127.0.0.1"
+
+
+def serve(path: Path, port: int, ready: Callable[[str, Desk], None]) -> None:
+    """Serve a results folder on `port`, or on a free one if it is 0, and tell `ready` the URL."""
+    folder = ResultsFolder(path)
+    if not folder.names():
+        raise FedheartError(
+            f"{path} holds no results. Give the --out folder of `fedheart predict`."
+        )
+    with folder.locked():
+        desk = Desk(folder)
+        # Only a crash leaves this file. The same address then lets an open page carry on.
+        address = folder.private / "address"
+        listener, token = _resumed(address, port) or (_listen(port), secrets.token_urlsafe(24))
+        port = listener.getsockname()[1]
+        write_atomically(address, f"{port} {token}", private=True)
+        config = uvicorn.Config(
+            review_app(desk, token),
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=5,
+        )
+        with listener, suppress(KeyboardInterrupt):
+            ready(f"http://{HOST}:{port}/{token}/", desk)
+            uvicorn.Server(config).run([listener])
+        address.unlink(missing_ok=True)
+
+
+def _resumed(address: Path, wanted_port: int) -> tuple[socket.socket, str] | None:
+    with suppress(OSError, ValueError, FedheartError):
+        port, token = address.read_text().split()
+        if wanted_port in (0, int(port)):
+            return _listen(int(port)), token
+    return None
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise FedheartError(f"Cannot listen on port {port} ({error}). Choose another.") from None
+    # asyncio would not set it on this socket, and each reply would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
