@@ -1,0 +1,1 @@
+"""Fetal cardiac vessels and aortic arch anomalies in 3D black-blood MRI."""

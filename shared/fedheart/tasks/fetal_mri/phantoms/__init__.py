@@ -1,0 +1,6 @@
+"""Synthetic fetal chests with the three arch anatomies, for the demo, tests and benchmarks."""
+
+from fedheart.tasks.fetal_mri.phantoms.hospitals import HOSPITALS, write_atlases, write_hospital
+from fedheart.tasks.fetal_mri.phantoms.subject import Phantom, Scanner, atlas, subject
+
+__all__ = ["HOSPITALS", "Phantom", "Scanner", "atlas", "subject", "write_atlases", "write_hospital"]
