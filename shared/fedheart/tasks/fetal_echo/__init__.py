@@ -1,0 +1,1 @@
+"""Fetal echocardiography: 14 structures in two views, with one model."""

@@ -1,0 +1,59 @@
+"""The view, key frames, sizes and ratios of a fetal heart, from its labels."""
+
+from collections.abc import Mapping, Sequence
+
+from fedheart.scans.anatomy import ANATOMY
+from fedheart.tally import Tally
+from fedheart.tasks.clinic import Clinic, Code, Columns, Concept, Part, Question, Spacing, Table
+from fedheart.tasks.fetal_echo.anatomy import STRUCTURES, VIEW_TITLES
+from fedheart.tasks.fetal_echo.clinic import assessment, evaluation, features
+
+_COLOURS = (
+    "#e6194b", "#4363d8", "#f58231", "#42d4f4", "#f032e6", "#911eb4", "#ff6f61", "#469990",
+    "#bfef45", "#c49a6c", "#3cb44b", "#aaffc3", "#ffe119", "#dcbeff",
+)  # fmt: skip
+_SITES: dict[str, Code] = {part.name: (part.snomed, "SCT", part.meaning) for part in ANATOMY}
+_SIZES: dict[str, Code] = {
+    "area_mm2": ("42798000", "SCT", "Area"),
+    "length_mm": ("103339001", "SCT", "Long axis"),
+    "width_mm": ("103340004", "SCT", "Short axis"),
+}
+_RATIOS: dict[str, Code] = {
+    "cardiothoracic_area_ratio": ("59076-0", "LN", "Cardiothoracic Area Ratio"),
+    "cardiothoracic_circumference_ratio": ("59074-5", "LN", "Cardiothoracic Circumference Ratio"),
+}
+
+
+class EchoClinic:
+    questions: tuple[Question, ...] = (Question("view", "View", tuple(VIEW_TITLES)),)
+    parts: tuple[Part, ...] = ()
+    joins_scans = False
+    concepts: Mapping[str, Concept] = {
+        f"{name}_{size}": Concept(code, site)
+        for name, site in _SITES.items()
+        for size, code in _SIZES.items()
+    } | {key: Concept(code, _SITES["heart"]) for key, code in _RATIOS.items()}
+    procedure: Code = ("433235006", "SCT", "Fetal echocardiography")
+    colours: Mapping[str, str] = dict(zip(STRUCTURES, _COLOURS, strict=True))
+    feature_names: tuple[str, ...] = features.NAMES
+
+    assess = staticmethod(assessment.assess)
+    training_frames = staticmethod(assessment.training_frames)
+    features = staticmethod(features.features)
+    figure_names = staticmethod(evaluation.figure_names)
+    figures = staticmethod(evaluation.figures)
+    tables = staticmethod(evaluation.tables)
+
+    def slice_axis(self, spacing_mm: Spacing) -> int:
+        return 2
+
+    def calibrate(self, tally: Tally) -> dict[str, float]:
+        """Echo measures carry no interval."""
+        return {}
+
+    def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
+        """All of its evaluation can be pooled."""
+        return []
+
+
+CLINIC: Clinic = EchoClinic()

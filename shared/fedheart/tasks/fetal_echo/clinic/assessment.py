@@ -1,0 +1,132 @@
+"""Everything that a report says of one image or loop."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from fedheart.scans.anatomy import anatomy_of
+from fedheart.tasks.clinic import (
+    Calibration,
+    Columns,
+    Findings,
+    KeyFrames,
+    Landmark,
+    Measure,
+    Segmentation,
+    Verdict,
+)
+from fedheart.tasks.fetal_echo.anatomy import VIEW_TITLES, among, view_named
+from fedheart.tasks.fetal_echo.clinic.frames import DIASTOLE, MEASURED, Reading, read
+from fedheart.tasks.fetal_echo.clinic.measures import RATIOS, Shape, pixel_mm, ratios_of, shapes_of
+
+HEART = "heart"
+"""What the key frames are filed under: all structures share them."""
+
+
+def assess(
+    exam: Sequence[Segmentation],
+    columns: Columns,
+    calibration: Calibration,
+    key_frames: KeyFrames | None = None,
+) -> Findings:
+    (scan,) = exam
+    stated = columns.get("view")
+    proposed = read(scan)
+    reading = read(scan, view_named(stated) or stated) if stated else proposed
+    frames = reading.key_frames | dict((key_frames or {}).get(HEART, {}))
+    shapes = shapes_of(scan, frames[MEASURED])
+    unit = "mm" if pixel_mm(scan) else "px"
+    measures = [*_ratios(shapes), *_sizes(shapes, unit)]
+    if DIASTOLE in frames:
+        measures += _contraction(shapes, shapes_of(scan, frames[DIASTOLE]), unit)
+    missing = [name for name in reading.expected if name not in shapes]
+    return Findings(
+        measures=tuple(measures),
+        verdicts=(_view(reading, bool(stated)), _not_found(reading, missing)),
+        flags=tuple(_flags(reading, proposed, shapes, missing, unit)),
+        key_frames={HEART: frames},
+        landmarks=tuple(
+            Landmark(name=f"{name.capitalize()} frame", frame=frame, slice=0)
+            for name, frame in frames.items()
+        ),
+    )
+
+
+def training_frames(findings: Findings) -> dict[int, str | None]:
+    return dict.fromkeys(findings.key_frames[HEART].values())
+
+
+def title_of(structure: str) -> str:
+    known = anatomy_of(structure)
+    own = known is None or known.name == "thorax"  # DICOM calls it the chest.
+    return (structure.replace("_", " ") if own or not known else known.meaning).capitalize()
+
+
+def _ratios(shapes: Mapping[str, Shape]) -> Iterator[Measure]:
+    for key, value in ratios_of(shapes).items():
+        name = f"{RATIOS[key][0]} ratio"
+        yield Measure(key=f"{key}_ratio", group="", name=name, unit="", value=value, headline=True)
+
+
+def _sizes(shapes: Mapping[str, Shape], unit: str) -> Iterator[Measure]:
+    for name, shape in shapes.items():
+        yield _measure(name, "area", shape.area, f"{unit}²")
+        yield _measure(name, "length", shape.length, unit)
+        yield _measure(name, "width", shape.width, unit)
+
+
+def _contraction(
+    systole: Mapping[str, Shape], diastole: Mapping[str, Shape], unit: str
+) -> Iterator[Measure]:
+    for name in among(("lv", "rv"), diastole):
+        filled = diastole[name]
+        yield _measure(name, "diastolic area", filled.area, f"{unit}²")
+        yield _measure(name, "diastolic width", filled.width, unit)
+        if name in systole and systole[name].area < filled.area:
+            yield _measure(name, "area change", 100 * (1 - systole[name].area / filled.area), "%")
+
+
+def _measure(structure: str, size: str, value: float, unit: str) -> Measure:
+    suffix = unit.replace("²", "2").replace("%", "pct")
+    key = f"{structure}_{size.replace(' ', '_')}_{suffix}"
+    return Measure(
+        key=key, group=title_of(structure), name=size.capitalize(), unit=unit, value=value
+    )
+
+
+def _view(reading: Reading, stated: bool) -> Verdict:
+    if stated:
+        reason = "As stated."
+    elif reading.view:
+        reason = f"The structures that were found are those of the {VIEW_TITLES[reading.view]}."
+    else:
+        reason = "No structure was found that belongs to one view alone."
+    return Verdict(key="view", name="View", value=reading.view or "undetermined", reason=reason)
+
+
+def _not_found(reading: Reading, missing: Sequence[str]) -> Verdict:
+    return Verdict(
+        key="not_found",
+        name="Expected and not found",
+        value=", ".join(missing) or "none",
+        reason=f"Looked for: {_listed(reading.expected) or 'nothing'}.",
+    )
+
+
+def _flags(
+    reading: Reading,
+    proposed: Reading,
+    shapes: Mapping[str, Shape],
+    missing: Sequence[str],
+    unit: str,
+) -> Iterator[str]:
+    if not shapes:
+        yield "Nothing was found in the measured frame. Check that it shows the heart."
+    elif missing:
+        yield f"Not found: {_listed(missing)}. This may be a defect, the plane or the model."
+    if proposed.view and proposed.view != reading.view:
+        yield f"The labels are those of the {VIEW_TITLES[proposed.view]}, not of the stated one."
+    if unit == "px":
+        yield "The scale is unknown, so sizes are in pixels, which are taken to be square."
+
+
+def _listed(structures: Sequence[str]) -> str:
+    return ", ".join(title_of(name).lower() for name in structures)

@@ -1,0 +1,57 @@
+"""Phantom hospitals, each with its own scanner."""
+
+import csv
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
+from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS, Fetus
+from fedheart.tasks.fetal_echo.phantoms.scanner import Scanner, phantom_loop
+
+SCANNERS = (
+    Scanner((320, 240), half_angle_deg=17, grain=1.2, speckle=0.5, gamma=1.0, shadow=0.06),
+    Scanner((304, 256), half_angle_deg=16, grain=1.6, speckle=0.4, gamma=1.3, shadow=0.04),
+    Scanner((352, 224), half_angle_deg=18, grain=0.9, speckle=0.65, gamma=0.8, shadow=0.08),
+)
+SPLITS = ("train", "validation", "test", *["train"] * 4, "test", "train", "train")
+"""70/10/20, dealt in turn. Every third heart is abnormal, so each 30 patients are stratified."""
+
+
+def write_hospital(
+    folder: Path, site: int, patients: int, seed: int, views: Sequence[str] = (*OWN_STRUCTURES,)
+) -> None:
+    """A key frame in systole of each of `views`, for each patient."""
+    rows = []
+    for kind in ("images", "labels"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+    for number in range(patients):
+        rng = np.random.default_rng([seed, site, number])
+        defect = DEFECTS[(site + number // 3) % len(DEFECTS)] if (site + number) % 3 == 0 else None
+        fetus, patient = Fetus.drawn(defect, rng), f"phantom-{site}-{number:03}"
+        for view in views:
+            scanner, case = SCANNERS[site % len(SCANNERS)], f"{patient}_{view}"
+            pair = phantom_loop(fetus, view, scanner, [rng.uniform(0.3, 1)], rng)
+            for kind, pixels in zip(("images", "labels"), pair, strict=True):
+                Image.fromarray(pixels[..., 0].T).save(
+                    folder / kind / f"{case}.png", compress_level=1
+                )
+            rows.append(
+                {
+                    "case": case,
+                    "patient": patient,
+                    "view": view,
+                    "diagnosis": "abnormal" if defect else "normal",
+                    "defect": defect,
+                    "split": SPLITS[number % len(SPLITS)],
+                }
+            )
+    values = {name: value for value, name in enumerate(STRUCTURES, start=1)}
+    (folder / "dataset.json").write_text(json.dumps({"labels": values}))
+    with (folder / "cases.csv").open("w", newline="") as file:
+        table = csv.DictWriter(file, list(rows[0]))
+        table.writeheader()
+        table.writerows(rows)

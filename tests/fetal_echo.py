@@ -1,0 +1,28 @@
+"""Phantom scans and small studies for the tests of the fetal echo task."""
+
+import numpy as np
+
+from fedheart.scans import Scan
+from fedheart.study import Study
+from fedheart.tasks.clinic import Segmentation
+from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
+from fedheart.tasks.fetal_echo.phantoms.chest import Fetus
+from fedheart.tasks.fetal_echo.phantoms.hospitals import SCANNERS
+from fedheart.tasks.fetal_echo.phantoms.scanner import phantom_loop
+
+TINY = {"steps_per_round": 2, "batch_size": 2, "channels": [8, 16], "patch": 32, "samples": 2}
+
+
+def echo_study(training=(), **settings):
+    return Study(task="fetal-echo", **{"rounds": 2, "training": TINY | dict(training), **settings})
+
+
+def phantom(view="4chv", defect=None, squeezes=(1,), seed=0):
+    """The scan, and its true labels."""
+    rng = np.random.default_rng(seed)
+    pixels, labels = phantom_loop(Fetus.drawn(defect, rng), view, SCANNERS[seed % 3], squeezes, rng)
+    return Scan(pixels[:, :, None]), Segmentation(labels[:, :, None], STRUCTURES, (None,) * 3)
+
+
+def names_in(labels):
+    return {STRUCTURES[value - 1] for value in np.unique(labels) if value}
