@@ -37,7 +37,7 @@ OPEN_POLICY = {
 }
 
 
-def wait_until(condition, timeout_s=300):
+def wait_until(condition, timeout_s=240):
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):

@@ -15,6 +15,7 @@ from fedheart_client.home import SiteHome, SiteSettings
 from fedheart_client.link.joining import join
 
 _MAX_INVITATION_BYTES = 1 << 16
+_LEFT_BY_JOINING = {"joining.key", "site.key"}
 
 _NO_DATA = """\
 # [datasets.local]
@@ -43,14 +44,14 @@ def set_up_site(home: SiteHome, invitation: Invitation, tables: dict[str, Any]) 
     if home.settings_file.exists():
         settings = home.settings()
         written = settings.model_dump(mode="json", exclude_none=True)
-        if any(written[table] != values for table, values in tables.items()):
+        if any(not values.items() <= written[table].items() for table, values in tables.items()):
             raise FedheartError(
                 f"{home.settings_file} exists, and says otherwise than these options. Edit it, "
                 "and join with the invitation alone."
             )
         join(home, invitation, settings.network)
         return
-    if home.path.exists() and {path.name for path in home.path.iterdir()} - {"joining.key"}:
+    if home.path.exists() and {path.name for path in home.path.iterdir()} - _LEFT_BY_JOINING:
         raise FedheartError(f"{home.path} holds other files. Give a new folder with --dir.")
     settings = validate(SiteSettings, tables, "site join")
     for dataset in settings.datasets.values():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 from fedheart.config import unknown
 from fedheart.errors import FedheartError
 from fedheart.study import Study
-from fedheart.transport.process import LOG_FORMAT, locked
+from fedheart.transport.process import locked
 from fedheart_server.home import ServerHome
 from fedheart_server.link.register import Register
 from fedheart_server.run_folder import RunFolder
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 0.5
+_RETRY_AFTER_S = 10
 
 
 class Queue:
@@ -68,7 +69,11 @@ class Queue:
         """Take the runs in turn. One that is found running was cut off, and goes on first."""
         while True:
             if run := self._first("running") or self._first("queued"):
-                self.execute(run, link, app)
+                try:
+                    self.execute(run, link, app)
+                except (FedheartError, OSError) as error:  # Even its failure could not be written.
+                    log.error("Cannot work on %s: %s. Trying again soon.", run.path.name, error)
+                    time.sleep(_RETRY_AFTER_S)
             time.sleep(_LOOK_EVERY_S)
 
     def execute(self, run: RunFolder, link: "SuperLink", app: "ServerApp") -> None:
@@ -76,16 +81,8 @@ class Queue:
             "run-dir": str(run.path),
             "enrolled-sites": json.dumps(sorted(self._register.keys().values())),
         }
-        copy = logging.FileHandler(run.log, encoding="utf-8")
-        copy.setFormatter(LOG_FORMAT)
-        logging.getLogger().addHandler(copy)
-        try:
-            with link.open_run(run_config) as (grid, context):
-                app(grid, context)
-        finally:
-            logging.getLogger().removeHandler(copy)
-            with contextlib.suppress(OSError):  # A full disk must not end the server.
-                copy.close()
+        with link.open_run(run_config) as (grid, context):
+            app(grid, context)
 
     def _first(self, state: str) -> RunFolder | None:
         for path in self.folders():

@@ -5,7 +5,6 @@ import signal
 from pathlib import Path
 
 from fedheart.transport.process import begin_service, end_with_parent, locked
-from fedheart_server.app import app
 from fedheart_server.home import ServerHome
 from fedheart_server.link.listener import listening
 from fedheart_server.queue import Queue
@@ -20,8 +19,11 @@ def serve(home: ServerHome, simulation: Path | None = None) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: os._exit(0))
     with locked(home.path, f"A server is already running from {home.path}."):
-        begin_service(home.path, home.log_file, simulated=simulation is not None)
+        log_file = simulation / "server.log" if simulation else home.log_file
+        begin_service(home.path, log_file, simulated=simulation is not None)
         with listening(home) as link:
+            from fedheart_server.app import app  # Slow to import, so sites can connect first.
+
             if simulation:
                 Queue(home).execute(RunFolder(simulation), link, app)
                 os._exit(0)

@@ -31,7 +31,7 @@ def describe(status: RunStatus) -> str:
     parts += [
         f"{site} {code.words}" for site in status.waiting_for if (code := status.sites.get(site))
     ]
-    return ", ".join(parts) + "." if parts else ""
+    return " ".join(filter(None, (parts and ", ".join(parts) + ".", status.message)))
 
 
 def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
@@ -76,6 +76,8 @@ def print_results(run: RunFolder) -> None:
         )
     else:
         print("There is no test score: no site had enough test patients to report one.")
+    if note := run.status().message:
+        print(note)
     print(f"Model:  {run.model}\nReport: {run.report}")
 
 

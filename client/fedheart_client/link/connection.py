@@ -15,14 +15,13 @@ from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
 from flwr.proto.message_pb2 import PullObjectRequest, PushObjectRequest
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
-from flwr.supercore.task_identity import TaskIdentity
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedheart.errors import FedheartError
-from fedheart.transport import HEARTBEAT_INTERVAL_S
+from fedheart.transport import HEARTBEAT_INTERVAL_S, LONG_POLL_S
 from fedheart.transport.parcels import Arrival, Parcel
-from fedheart_client.link.route import RefusedError, Route, UnreachableError
+from fedheart_client.link.route import SHORT_TIMEOUT_S, RefusedError, Route, UnreachableError
 
 T = TypeVar("T")
 
@@ -41,6 +40,16 @@ class _Client(FleetHttpClient):
         self._client = route.http
         self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
         self._retry_invoker = None
+
+    def PullMessages(self, request: fleet.PullMessagesRequest) -> fleet.PullMessagesResponse:
+        """Give up soon after the server should have answered: a proxy may have lost us."""
+        return self._unary_unary(
+            path="/v1/fleet/pull-messages",
+            rpc_method="/flwr.proto.Fleet/PullMessages",
+            request=request,
+            response_type=fleet.PullMessagesResponse,
+            timeout=LONG_POLL_S + SHORT_TIMEOUT_S,
+        )
 
 
 class Connection:
@@ -96,9 +105,6 @@ class Connection:
         arrival = Arrival(envelope, answer.message_object_trees[0])
         for part_id in list(arrival.missing):
             arrival.add(part_id, persist(partial(self._pull_part, part_id)))
-        TaskIdentity.run_id = envelope.metadata.run_id
-        TaskIdentity.node_id = envelope.metadata.dst_node_id
-        TaskIdentity.task_id = 0
         return arrival.unpack()
 
     def send(self, reply: Parcel, persist: Persist) -> None:

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import sys
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import TypeVar
 import httpx
 
 from fedheart.errors import FedheartError
-from fedheart.transport import HELLO_PATH, LONG_POLL_S
+from fedheart.transport import HELLO_PATH
 from fedheart.transport.enrolment import Hello, Refusal, trusting
 from fedheart_client.home import NetworkSettings
 
@@ -20,6 +21,17 @@ E = TypeVar("E", bound=BaseException)
 # OpenSSL's X509_V_ERR codes.
 _OUT_OF_DATE = (9, 10)
 _WRONG_NAME = (62, 64)
+
+# A chunk may take minutes on a slow line, so it is TCP that notices a dead one.
+_TIMEOUT = httpx.Timeout(600, connect=10)
+_TCP = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+if sys.platform == "linux":
+    _TCP += [
+        (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 10),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+        (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 20_000),
+    ]
+SHORT_TIMEOUT_S = 20
 
 
 class UnreachableError(FedheartError):
@@ -54,16 +66,13 @@ class Route:
                     f"{network.also_trust}, given as an authority to trust, is not a readable "
                     "PEM certificate."
                 ) from None
-        self.http = httpx.Client(
-            verify=context,
-            proxy=self.proxy,
-            trust_env=False,
-            timeout=httpx.Timeout(4 * LONG_POLL_S, connect=LONG_POLL_S),
-        )
+        transport = httpx.HTTPTransport(verify=context, proxy=self.proxy, socket_options=_TCP)
+        self.http = httpx.Client(transport=transport, trust_env=False, timeout=_TIMEOUT)
 
     def hello(self) -> tuple[Hello, float, datetime]:
         """The greeting, how many seconds our clock is ahead, and when the certificate expires."""
-        with self.explained(), self.http.stream("GET", self.url + HELLO_PATH) as response:
+        request = self.http.stream("GET", self.url + HELLO_PATH, timeout=SHORT_TIMEOUT_S)
+        with self.explained(), request as response:
             now = datetime.now(UTC)
             tls = response.extensions["network_stream"].get_extra_info("ssl_object")
             expires = ssl.cert_time_to_seconds(tls.getpeercert()["notAfter"])

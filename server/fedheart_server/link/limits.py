@@ -1,8 +1,8 @@
 """Refusals, and the limits on the size and rate of requests."""
 
 import asyncio
-import time
 from collections import OrderedDict
+from time import monotonic
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -38,7 +38,7 @@ class RateLimit:
         self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
     def charge(self, caller: str) -> None:
-        now = time.monotonic()
+        now = monotonic()
         tokens, then = self._buckets.pop(caller, (self._burst, now))
         tokens = min(self._burst, tokens + (now - then) * self._per_second)
         self._buckets[caller] = (tokens - 1 if tokens >= 1 else tokens, now)

@@ -29,6 +29,7 @@ _CERTIFICATE_EVERY_S = 5
 @contextmanager
 def listening(home: ServerHome) -> Iterator[SuperLink]:
     settings = home.settings()
+    port = _bind(*settings.listen_address)
     certificate = ServerCertificate(home, settings)
     certificate.refresh()
     register = Register(home.register_file)
@@ -48,7 +49,6 @@ def listening(home: ServerHome) -> Iterator[SuperLink]:
     runner = asyncio.Runner(loop_factory=config.get_loop_factory())
     fleet = Fleet(register, runner.get_loop())
     fleet.sync()
-    port = _bind(*settings.listen_address)
 
     async def serve() -> None:
         chores = asyncio.create_task(_Chores(home, fleet, certificate).forever())

@@ -69,7 +69,7 @@ def _federate(run: RunFolder) -> None:
     try:
         with Children() as children:
             arguments = ["server", "start", f"--dir={home.path}", f"--simulation={run.path}"]
-            children.start("the server", arguments, run.log, threads=1)
+            children.start("the server", arguments, run.path / "server.log", threads=1)
             for name in names:
                 site = run.path / "sites" / name
                 children.start(

@@ -4,16 +4,16 @@ import fcntl
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
+from types import TracebackType
 
 from fedheart.errors import FedheartError
-
-LOG_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
 class InUseError(FedheartError):
@@ -67,7 +67,7 @@ def begin_service(folder: Path, log_file: Path, *, simulated: bool) -> None:
     os.environ["FLWR_HOME"] = str(folder / "flower")
     log_file.parent.mkdir(exist_ok=True)
     file = RotatingFileHandler(log_file, maxBytes=10 << 20, backupCount=3, encoding="utf-8")
-    file.setFormatter(LOG_FORMAT)
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     console = logging.StreamHandler()
     console.setFormatter(
         _WithoutTraceback("%(message)s" if simulated else "%(asctime)s %(message)s")
@@ -79,6 +79,14 @@ def begin_service(folder: Path, log_file: Path, *, simulated: bool) -> None:
     for package in ("fedheart", "fedheart_server", "fedheart_client"):
         logging.getLogger(package).setLevel(logging.INFO)
         logging.getLogger(package).addHandler(console)
+    sys.excepthook = _log_crash
+
+
+def _log_crash(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    logging.critical("The process has crashed.", exc_info=error)
+    sys.__excepthook__(kind, error, trace)
 
 
 def end_with_parent() -> None:

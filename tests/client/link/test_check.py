@@ -1,0 +1,151 @@
+"""`site check`: each fault is found under its own item, with its cause and remedy."""
+
+import json
+import shutil
+import socket
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from fedheart.tasks import get_task
+from fedheart.transport.process import free_port
+from fedheart_client.check import check_site
+from fedheart_server.link import web
+from fedheart_server.link.listener import listening
+from fedheart_server.link.register import Register
+from tests.federation import Federation
+from tests.middleboxes import InspectingProxy, Proxy
+
+
+@pytest.fixture
+def federation(tmp_path):
+    federation = Federation(tmp_path)
+    with listening(federation.server):
+        federation.join("north")
+        yield federation
+
+
+def faults(federation, network_only=True, **network):
+    if network:
+        federation.configure("north", network=network)
+    checks = check_site(federation.site("north"), network_only=network_only)
+    return {c.item: f"{c.state}: {c.detail}" for c in checks if c.state in ("failed", "warning")}
+
+
+def only(found, item):
+    assert list(found) == [item], found
+    return found[item]
+
+
+def inspecting(federation, **certificate):
+    authority = federation.site("north").enrolment().authority
+    folder = federation.folder / "proxy"
+    return closing(InspectingProxy(federation.settings.port, authority, folder, **certificate))
+
+
+def test_a_sound_site_passes_every_item_and_stays_offline(federation, tmp_path):
+    get_task("cmr").write_phantoms(tmp_path / "data", 0, 3)
+    federation.configure("north", datasets={"local": {"path": "../../data"}})
+    report = json.loads(federation.hospital("north", "check", "--json").stdout)
+    assert report["ok"]
+    assert [check["item"] for check in report["checks"]] == [
+        *("configuration", "proxy", "dns", "connection", "certificate", "clock", "protocol"),
+        *("enrolment", "disk", "device", "data (local)"),
+    ]
+    assert not federation.online()
+
+
+def test_a_failure_ends_the_command_with_an_error(federation):
+    federation.configure("north", policy={"min_patient": 3})
+    done = federation.hospital("north", "check", ok=False)
+    assert "did you mean 'min_patients'" in done.stdout
+    assert "failed: configuration" in done.stderr
+
+
+def test_configuration(federation):
+    federation.site("north").key_file.chmod(0o644)
+    assert "chmod go=" in only(faults(federation), "configuration")
+    federation.configure("north", policy={"tasks": ["crm"]})
+    assert "did you mean 'cmr'" in only(faults(federation), "configuration")
+
+
+def test_disk_device_and_data(federation, tmp_path, monkeypatch):
+    assert "offers no data set" in only(faults(federation, network_only=False), "data")
+    get_task("cmr").write_phantoms(tmp_path / "data", 0, 3)
+    (tmp_path / "data" / "labels" / "phantom-0-001_es.nii.gz").write_bytes(b"cut short")
+    datasets = {"good": {"path": str(tmp_path / "data")}, "gone": {"path": "nowhere"}}
+    federation.configure("north", datasets=datasets, compute={"device": "cuda:99"}, policy={})
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2e8))
+    found = faults(federation, network_only=False)
+    assert "0.2 GB are free" in found["disk"]
+    assert "no device 'cuda:99'" in found["device"]
+    assert "is not a folder" in found["data (gone)"]
+    assert found["data (good)"].startswith("warning")
+    assert "phantom-0-001_es" in found["data (good)"]
+    assert "asks for 5 training patients" in found["data (good)"]
+
+
+def test_dns(federation, monkeypatch):
+    def unknown(*_):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    found = faults(federation, proxy="none", server="https://fed.invalid")
+    assert "fed.invalid is not known here" in only(found, "dns")
+
+
+def test_connection(federation):
+    found = faults(federation, proxy="none", server=f"https://127.0.0.1:{free_port()}")
+    assert "Check that the server is running" in only(found, "connection")
+
+
+def test_proxy(federation):
+    dead = f"http://me:secret@127.0.0.1:{free_port()}"
+    assert "cannot be reached" in (detail := only(faults(federation, proxy=dead), "proxy"))
+    assert "secret" not in detail
+    with closing(Proxy(federation.settings.port, password="me:secret")) as proxy:
+        assert "407" in only(faults(federation, proxy=proxy.url), "proxy")
+        assert not faults(federation, proxy=proxy.url.replace("//", "//me:secret@"))
+
+
+def test_an_inspecting_proxy_is_trusted_only_by_choice(federation):
+    with inspecting(federation) as proxy:
+        assert "also_trust" in only(faults(federation, proxy=proxy.url), "certificate")
+        assert not faults(federation, proxy=proxy.url, also_trust="../../proxy/authority.pem")
+
+
+@pytest.mark.parametrize(
+    ("certificate", "words"),
+    [
+        ({"name": "elsewhere.invalid"}, "failed: The server's certificate does not name 127.0.0.1"),
+        ({"life": timedelta(days=-1)}, "certificate has expired"),
+        ({"life": timedelta(days=3)}, "warning: It names 127.0.0.1, and is valid until"),
+    ],
+)
+def test_certificate(federation, certificate, words):
+    with inspecting(federation, **certificate) as proxy:
+        found = faults(federation, proxy=proxy.url, also_trust="../../proxy/authority.pem")
+    assert words in only(found, "certificate")
+
+
+@pytest.mark.parametrize(("offset_s", "words"), [(-60, "ahead of"), (900, "behind")])
+def test_clock(federation, monkeypatch, offset_s, words):
+    shifted = SimpleNamespace(now=lambda _: datetime.now(UTC) + timedelta(seconds=offset_s))
+    monkeypatch.setattr(web, "datetime", shifted)
+    assert f"s {words} the server's" in only(faults(federation), "clock")
+
+
+def test_protocol(federation, monkeypatch):
+    monkeypatch.setattr(web, "__version__", "9.0")
+    assert not faults(federation)
+    monkeypatch.setattr(web, "PROTOCOL_VERSION", 99)
+    assert "Install 9.0 here" in only(faults(federation), "protocol")
+
+
+def test_enrolment(federation):
+    Register(federation.server.register_file).revoke("north")
+    assert "has been revoked" in only(faults(federation), "enrolment")
+    federation.join("north")
+    assert not faults(federation)
