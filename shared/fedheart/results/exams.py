@@ -100,7 +100,7 @@ def _distinct(named: Sequence[tuple[str, ScanRef]]) -> list[str]:
     names = []
     for name, scan in named:
         if counts[name.lower()] > 1:
-            name = safe_name(f"{scan.files[0].parent.name[:40]}_{name[:70]}")
+            name = safe_name(f"{scan.path.parent.name[:40]}_{name[:70]}")
             while taken[name.lower()]:
                 taken[name.lower()] += 1
                 name = f"{name}_{taken[name.lower()]}"

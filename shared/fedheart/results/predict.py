@@ -114,8 +114,8 @@ def _predict_exam(
                 frames=each.scan.frames,
                 label_files=tuple(map(str, label_paths(each.scan, Path()))),
                 phase=each.segmentation.phase,
-                source=os.path.commonpath(ref.files),
-                uids=tuple(sorted(ref.uids)),
+                source=os.path.commonpath(ref.paths),
+                uid=None if each.scan.sources is None else each.scan.sources[0, 0].sop_uid,
             )
             for ref, each in zip(exam.scans, pixels, strict=True)
         ),

@@ -19,7 +19,8 @@ class ScanRecord(Record):
     """In the results folder. The first is the label image."""
     source: str
     """The file, or the folder that holds all of its files."""
-    uids: tuple[str, ...] = ()
+    uid: str | None
+    """Of one of its DICOM images."""
 
 
 class Acceptance(Record):

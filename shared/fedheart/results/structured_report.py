@@ -1,7 +1,7 @@
 """The measures as a DICOM structured report (TID 1500), which a PACS files with the study."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from highdicom import sr
@@ -12,8 +12,7 @@ from fedheart import __version__
 from fedheart.results.record import Result
 from fedheart.scans import Scan
 from fedheart.scans.dicom.header import leniently
-from fedheart.scans.dicom.seg_write import _OF_PATIENT_AND_STUDY as OF_PATIENT_AND_STUDY
-from fedheart.scans.dicom.sources import source_datasets
+from fedheart.scans.dicom.sources import patient_and_study, source_datasets
 from fedheart.tasks.clinic import PRIVATE_SCHEME, Clinic, Code, Concept, Measure, Verdict
 
 SERIES_NUMBER = 2000
@@ -21,6 +20,10 @@ DEVICE_UID = generate_uid(entropy_srcs=["fedheart"])
 UCUM = {"": "1", "°": "deg", "px": "{pixels}", "px²": "{pixels}"}
 COMMENT = sr.CodedConcept("121106", "DCM", "Comment")
 DEVICE = sr.CodedConcept("121007", "DCM", "Device")
+LIMITS = (
+    sr.CodedConcept("lower_90", PRIVATE_SCHEME, "Lower limit of the 90% interval"),
+    sr.CodedConcept("upper_90", PRIVATE_SCHEME, "Upper limit of the 90% interval"),
+)
 
 
 def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -> None:
@@ -49,11 +52,9 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
         groups[-1][0].ContentSequence.append(sr.TextContentItem(COMMENT, text, "CONTAINS"))
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name="fedheart")
     with leniently():
-        source = source_datasets(scans[0], limit=1)[0]
-        copied = {keyword: str(source.get(keyword) or "") for keyword in OF_PATIENT_AND_STUDY}
-        study_uid = copied.pop("StudyInstanceUID") or generate_uid(None)
+        copied = patient_and_study(source_datasets(scans[0], limit=1)[0])
         report = sr.ComprehensiveSR(
-            evidence=[image for scan in scans for image in _evidence(scan, study_uid)],
+            evidence=[image for scan in scans for image in _evidence(scan, copied)],
             content=sr.MeasurementReport(
                 sr.ObservationContext(observer_device_context=sr.ObserverContext(DEVICE, device)),
                 procedure_reported=sr.CodedConcept(*result.clinic.procedure),
@@ -73,14 +74,17 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
         report.save_as(path, enforce_file_format=True)
 
 
-def _evidence(scan: Scan, study_uid: str) -> list[Dataset]:
+def _evidence(scan: Scan, copied: Mapping[str, str]) -> list[Dataset]:
     """References alone: highdicom would refuse the blanked dates and names of real exports."""
     assert scan.sources is not None
     images = []
     for uid, plane in {plane.sop_uid: plane for plane in scan.sources.flat}.items():
         image = Dataset()
-        image.update({} if images else dict.fromkeys(OF_PATIENT_AND_STUDY))
-        image.StudyInstanceUID, image.SeriesInstanceUID = study_uid, plane.series.uid
+        image.update({} if images else dict.fromkeys(copied))
+        image.StudyInstanceUID, image.SeriesInstanceUID = (
+            copied["StudyInstanceUID"],
+            plane.series.uid,
+        )
         image.SOPClassUID, image.SOPInstanceUID = plane.series.sop_class_uid, uid
         images.append(image)
     return images
@@ -109,10 +113,11 @@ def _measurement(measure: Measure, concept: Concept) -> sr.Measurement:
     assert measure.value is not None
     unit = _unit(measure.unit)
     item = sr.Measurement(sr.CodedConcept(*concept.name), round(measure.value, 2), unit)
-    for end, limit in zip(("Lower", "Upper"), measure.interval or (), strict=False):
-        name = _private(f"{end.lower()}_90", f"{end} limit of the 90% interval")
-        bound = sr.NumContentItem(name, round(limit, 2), unit, relationship_type="HAS PROPERTIES")
-        item[0].ContentSequence.append(bound)
+    if measure.interval:
+        item[0].ContentSequence = [
+            sr.NumContentItem(name, round(limit, 2), unit, relationship_type="HAS PROPERTIES")
+            for name, limit in zip(LIMITS, measure.interval, strict=True)
+        ]
     return item
 
 

@@ -20,10 +20,10 @@ from fedheart.scans import find_scans
 
 
 def accept(folder: ResultsFolder, correction: Correction) -> list[str]:
-    """Write the corrected results beside the automatic ones. Returns what the reader should know."""
+    """Write the corrected results beside the automatic ones. Returns notices for the reader."""
     automatic, accepted = correction.result, folder.accepted
-    others = [accepted.read(name) for name in accepted.names()]
-    if any(other.structures != automatic.structures for other in others):
+    others = map(accepted.read, accepted.names()[:1])
+    if any(_label_values(other) != _label_values(automatic) for other in others):
         raise FedheartError(
             f"{accepted.path} holds exams with other label values. Predict with each model into "
             "a folder of its own."
@@ -66,12 +66,15 @@ def write_training_table(accepted: ResultsFolder) -> None:
     results = [accepted.read(name) for name in accepted.names()]
     rows = [row for result in results for row in _rows(result)]
     if results:
-        # A structure that the model never learnt is not background wherever it went unpainted.
-        numbered = enumerate(results[0].structures, 1)
-        values = {name: n for n, name in numbered if all(name not in r.unlearnt for r in results)}
-        write_atomically(accepted.path / "dataset.json", json.dumps({"labels": values}))
+        description = json.dumps({"labels": _label_values(results[0])})
+        write_atomically(accepted.path / "dataset.json", description)
     if accepted.path.exists():
         write_atomically(accepted.path / "cases.csv", csv_bytes(rows or [{"case": None}]))
+
+
+def _label_values(result: Result) -> dict[str, int]:
+    """Without what the model cannot find, or training would take that for background."""
+    return {name: n for n, name in enumerate(result.structures, 1) if name not in result.unlearnt}
 
 
 def _rows(result: Result) -> list[dict[str, str | int | None]]:
@@ -95,7 +98,7 @@ def _rows(result: Result) -> list[dict[str, str | int | None]]:
 def _on_source(record: ScanRecord, pixels: Pixels) -> Pixels:
     """The same labels with the DICOM scan, to which a SEG and a structured report must refer."""
     for found in find_scans(record.source):
-        if found.uids == set(record.uids):
+        if record.uid in found.uids:
             scan = found.read()
             if np.array_equal(scan.blanked().data, pixels.scan.data):
                 return replace(pixels, scan=replace(scan, name=record.name))

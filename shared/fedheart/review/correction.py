@@ -98,7 +98,7 @@ class Correction:
             case Answer():
                 return replace(same, columns=self._answered(edit))
             case Pin():
-                chosen = moved(self.key_frames, {edit.name: edit.frame}, len(self.frames))
+                chosen = moved(self.key_frames, {edit.key: edit.frame}, len(self.frames))
                 return replace(same, key_frames=chosen)
             case Undo():
                 if not self.history:
@@ -109,6 +109,8 @@ class Correction:
         size, pixels = self.plane(edit.frame, edit.slice).size, np.array(edit.pixels, np.int32)
         if edit.value > len(self.result.structures) or pixels.max(initial=0) >= size:
             raise FedheartError("That stroke does not fit this exam. Reload the page.")
+        if edit.value and (name := self.result.structures[edit.value - 1]) in self.result.unlearnt:
+            raise FedheartError(f"This model does not label {name}, so it cannot be corrected.")
         return Patch(edit.frame, edit.slice, pixels, np.full(pixels.size, edit.value, np.uint8))
 
     def _toggled(self, edit: Toggle) -> Patch:

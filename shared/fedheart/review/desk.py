@@ -11,6 +11,7 @@ from fedheart.errors import FedheartError
 from fedheart.results import wording
 from fedheart.results.cohort import write_cohort
 from fedheart.results.folder import ResultsFolder
+from fedheart.results.pixels import frames_of
 from fedheart.review import accepted
 from fedheart.review.correction import Correction
 from fedheart.review.edits import Edit
@@ -62,7 +63,7 @@ class Desk:
             "questions": list(map(asdict, clinic.questions)),
             "frames": [
                 {"shape": p.labels(t).shape, "pixel": p.pixel_size, "crop": p.crop}
-                for p, t in correction.frames
+                for p, t in frames_of(correction.automatic)
             ],
             "frame_ms": correction.exam[0].scan.frame_interval_ms,
             "automatic": _findings(result.findings),
@@ -73,10 +74,10 @@ class Desk:
         """Four stacks of bytes: grey values, labels, automatic labels and uncertainty."""
         correction = self._open(name)
         correction.plane(frame, 0)
-        pixels, t = correction.frames[frame]
-        automatic = correction.automatic[correction.exam.index(pixels)].labels(t)
+        pixels, t = frames_of(correction.automatic)[frame]
+        labels = correction.frames[frame][0].labels(t)
         uncertainty = pixels.stack(pixels.uncertainty, t)
-        return np.array([pixels.grey(t), pixels.labels(t), automatic, uncertainty]).tobytes()
+        return np.array([pixels.grey(t), labels, pixels.labels(t), uncertainty]).tobytes()
 
     def edit(self, name: str, edit: Edit) -> Json:
         correction = self._open(name)

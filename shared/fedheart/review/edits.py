@@ -43,10 +43,10 @@ class Answer(_Edit):
 
 
 class Pin(_Edit):
-    """Measure every structure's key frame of this name, such as `ed`, in `frame`."""
+    """Measure every structure's key frame named `key`, such as `ed`, in `frame`."""
 
     kind: Literal["pin"]
-    name: Word
+    key: Word
     frame: NonNegativeInt
 
 

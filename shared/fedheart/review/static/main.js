@@ -50,7 +50,8 @@ async function open(name, place) {
   // Fields and buttons that look the same would otherwise still act on the last exam.
   for (const id of ["questions", "key-frames"]) byId(id).replaceChildren();
   showAll();
-  for (let t = 0; t < exam.frames.length && view.exam === exam; t++) await exam.load(t);
+  // Ahead of need. A frame that fails here is asked for again when the reader gets to it.
+  for (let t = 0; t < exam.frames.length && view.exam === exam; t++) await exam.load(t).catch(() => {});
 }
 
 function go({ frame = view.frame, slice = view.slice }) {
@@ -185,7 +186,7 @@ function showSaved() {
   const { trouble, waiting } = outbox;
   byId("saved").textContent = trouble ? "Not saved" : waiting.length || busy ? "Saving…" : "Saved";
   byId("saved").className = trouble ? "failing" : "";
-  if (trouble) say(`Not saved yet: ${trouble}. Keep this page open: it tries again every second.`);
+  if (trouble) say(`Not saved yet: ${trouble} Keep this page open: it tries again every second.`);
 }
 
 function showPlace() {
@@ -219,7 +220,7 @@ function showPlace() {
     button(`${key.name} · ${key.frame + 1}`, () => goToKeyFrame(key.frame), { pressed: key === here && !playing })));
   const names = new Set(Object.values(exam.automatic.key_frames).flatMap(Object.keys));
   fill(byId("pins"), (exam.frames.length > 2 ? [...names] : []).map((name) =>
-    button(`Set ${name.toUpperCase()} here`, () => command({ kind: "pin", name, frame: view.frame }), { disabled: locked })));
+    button(`Set ${name.toUpperCase()} here`, () => command({ kind: "pin", key: name, frame: view.frame }), { disabled: locked })));
 
   viewer.draw();
   drawCurves(byId("curves"), view);
@@ -290,8 +291,7 @@ byId("keys").querySelector("table").append(
 addEventListener("resize", () => view.exam && showPlace());
 addEventListener("pagehide", () => viewer.finishStroke());
 addEventListener("beforeunload", (event) => outbox.trouble && event.preventDefault());
-addEventListener("unhandledrejection", ({ reason }) =>
-  say(reason instanceof TypeError ? "fedheart review does not answer. Is it still running?" : reason.message));
+addEventListener("unhandledrejection", ({ reason }) => say(reason.message));
 
 await outbox.flush();
 queue = await getJson("exams");

@@ -7,7 +7,9 @@ const PREFIX = `${location.pathname} edit `;
 export class Refusal extends Error {}
 
 export async function request(path, options) {
-  const response = await fetch(path, options);
+  const response = await fetch(path, options).catch(() => {
+    throw new Error("fedheart review has stopped. Start it again.");
+  });
   if (response.ok) return response;
   const text = await response.text();
   throw [400, 409, 413].includes(response.status) ? new Refusal(text) : new Error(text);
@@ -54,7 +56,7 @@ export class Outbox {
       const item = this.#waiting[0];
       const answer = await postJson(`${examPath(item.exam)}/edits`, item.edit).catch((e) => e);
       if (answer instanceof Error && !(answer instanceof Refusal)) {
-        this.trouble = answer instanceof TypeError ? "fedheart review has stopped" : answer.message;
+        this.trouble = answer.message;
         this.onChange();
         await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
         continue;

@@ -1,0 +1,16 @@
+import shutil
+
+import pytest
+
+from tests.reviewing import results_in
+
+
+@pytest.fixture(scope="session")
+def _predicted(tmp_path_factory):
+    return results_in(tmp_path_factory.mktemp("predicted"))
+
+
+@pytest.fixture
+def out(_predicted, tmp_path):
+    """A fresh copy of the results, away from the scans that they were made from."""
+    return shutil.copytree(_predicted, tmp_path / "out")
