@@ -50,7 +50,7 @@ class Pixels:
     @cached_property
     def crop(self) -> tuple[float, float, float, float]:
         """Left, top, width and height, in pixels, of a square around all that is labelled."""
-        labelled = self.stack(self.segmentation.labels.any(axis=3, keepdims=True), 0).any(axis=0)
+        labelled = self.stack(self.segmentation.labels.max(axis=3)[..., None], 0).any(axis=0)
         points = np.argwhere(labelled if labelled.any() else ~labelled)[:, ::-1]
         low, high = points.min(axis=0), points.max(axis=0) + 1
         side = ((high - low) * self.pixel_size).max() * (1 + 2 * CROP_MARGIN * labelled.any())

@@ -69,7 +69,8 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
             is_complete=True,
             series_description="fedheart measures, for research only",
         )
-        report.update(copied)
+        for keyword, text in copied.items():
+            setattr(report, keyword, text)
         report.SpecificCharacterSet = "ISO_IR 192"
         report.save_as(path, enforce_file_format=True)
 
@@ -77,10 +78,11 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
 def _evidence(scan: Scan, copied: Mapping[str, str]) -> list[Dataset]:
     """References alone: highdicom would refuse the blanked dates and names of real exports."""
     assert scan.sources is not None
-    images = []
+    images: list[Dataset] = []
     for uid, plane in {plane.sop_uid: plane for plane in scan.sources.flat}.items():
         image = Dataset()
-        image.update({} if images else dict.fromkeys(copied))
+        for keyword in () if images else copied:
+            setattr(image, keyword, None)
         image.StudyInstanceUID, image.SeriesInstanceUID = (
             copied["StudyInstanceUID"],
             plane.series.uid,

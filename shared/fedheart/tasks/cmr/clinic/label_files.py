@@ -37,9 +37,9 @@ def read_exam(paths: Sequence[Path], label_values: Mapping[str, int]) -> list[Se
             f"{first} and {second} lie on different grids, and a voxel size is unknown. Export "
             "both with their spacing."
         )
-    curves = volumes_of(exam).curves
-    cavities = sum(curves[v] * curves[v].all() for v in VENTRICLES)
-    phases = PHASES if cavities[0] >= cavities[1] else PHASES[::-1]
+    curves = [curve for v, curve in volumes_of(exam).curves.items() if v in VENTRICLES]
+    ejected = sum(curve[0] - curve[1] for curve in curves if curve.all())
+    phases = PHASES if ejected >= 0 else PHASES[::-1]
     return [replace(scan, phase=phase) for scan, phase in zip(exam, phases, strict=True)]
 
 
