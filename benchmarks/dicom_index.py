@@ -82,7 +82,8 @@ def main():
             again, second_s, second_cpu_s, _ = in_new_process(index, folder, cache)
             assert files == again == count
             print(
-                f"| {count:,} | {first_s:.2f} ({first_cpu_s:.2f}) | {1e6 * first_cpu_s / count:.0f} "
+                f"| {count:,} | {first_s:.2f} ({first_cpu_s:.2f}) "
+                f"| {1e6 * first_cpu_s / count:.0f} "
                 f"| {memory_mb:.0f} | {second_s:.2f} ({second_cpu_s:.2f}) "
                 f"| {second_cpu_s / first_cpu_s:.3f} |"
             )

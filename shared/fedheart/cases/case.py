@@ -25,12 +25,14 @@ class Case:
     """What is recorded of the case, in one spelling. Empty values are absent."""
     image: ScanRef
     label_files: tuple[Path, ...]
-    """One file, or several DICOM SEG files that hold a part each."""
+    """One file, or several that each hold some of the structures."""
     frame: int | None
     """The frame of a cine that is meant, counted from 0."""
     label_values: Mapping[str, int]
     stamp: str
     """Changes when the case's files or their interpretation change."""
+    mask_names: Mapping[Path, str] = field(default_factory=dict)
+    """The structure of each label file that is a binary mask."""
 
     @property
     def labelled(self) -> bool:
@@ -64,6 +66,7 @@ class Entry:
     image: ScanRef
     label_files: tuple[Path, ...] = ()
     columns: dict[str, str] = field(default_factory=dict)
+    mask_names: dict[Path, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -12,7 +12,7 @@ COLUMNS = (
 )  # fmt: skip
 IDENTIFIERS = ("case", "patient", "image", "label")
 _BLANKS = {"", "-", "–", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"}
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "phase": {
         "ed": ("end diastole", "end diastolic", "diastole"),
         "es": ("end systole", "end systolic", "systole"),

@@ -1,6 +1,7 @@
 """Which frames of a scan are labelled."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedheart.cases.case import Entry
@@ -31,7 +32,7 @@ def labelled_frames(entry: Entry) -> dict[int | None, tuple[Path, ...]]:
     return frames
 
 
-def _frames_in(path: Path, entry: Entry, stated: int | None) -> list[int] | list[int | None]:
+def _frames_in(path: Path, entry: Entry, stated: int | None) -> Sequence[int | None]:
     if format_of(path) == "dicom" and entry.image.sources:
         from fedheart.scans.dicom.seg_read import outlined_frames
 

@@ -13,6 +13,7 @@ from fedheart.cases.case import Case, CaseIndex, Entry, LeftOut, Listing, Phase,
 from fedheart.cases.columns import IDENTIFIERS
 from fedheart.cases.frames import labelled_frames, names_segments
 from fedheart.cases.label_values import HOW_TO_NAME, checked_label_values, described
+from fedheart.cases.masks import attach_masks, mask_columns
 from fedheart.cases.matching import apply_table
 from fedheart.cases.share import read_share
 from fedheart.cases.table import find_table, read_table
@@ -46,12 +47,13 @@ def index_cases(
         return replace(whole.only(set(share.patients)), left_out=left_out)
 
     listing = _list(folder, cache_dir, labels)
+    attach_masks(listing, folder)
     values = (
         checked_label_values(label_values or listing.label_values or described(folder))
         if labels
         else {}
     )
-    label_files = [path for entry in listing.entries for path in entry.label_files]
+    label_files = [path for e in listing.entries if not e.mask_names for path in e.label_files]
     if label_files and not values and not any(map(names_segments, label_files)):
         raise FedheartError(f"Nothing in {folder} says what its label values mean. {HOW_TO_NAME}")
 
@@ -84,9 +86,12 @@ def index_cases(
 def _list(folder: Path, cache_dir: Path | None, labels: bool) -> Listing:
     table = find_table(folder)
     rows = read_table(table) if table else []
-    names_images, names_labels = (any(key in row for row in rows) for key in ("image", "label"))
+    names_images = any("image" in row for row in rows)
+    names_labels = any("label" in row or mask_columns(row) for row in rows)
     if not labels:
-        rows = [{key: value for key, value in row.items() if key != "label"} for row in rows]
+        for row in rows:
+            for column in ("label", *mask_columns(row)):
+                row.pop(column, None)
     if names_images and (names_labels or not labels):
         return layouts.listed(folder, rows, cache_dir)
     found = survey(folder, cache_dir)
@@ -125,6 +130,8 @@ def _cases(entry: Entry, splits: Mapping[str, Split], values: dict[str, int]) ->
     patient = entry.columns["patient"]
     columns = {k: v for k, v in entry.columns.items() if k not in (*IDENTIFIERS, "frame")}
     frames = labelled_frames(entry)
+    values = {} if entry.mask_names else values
+    meaning = [entry.image.name, values, list(entry.mask_names.values())]
     for frame, label_files in frames.items():
         name = safe_name(entry.name)
         several = frame is not None and len(frames) > 1
@@ -138,7 +145,8 @@ def _cases(entry: Entry, splits: Mapping[str, Split], values: dict[str, int]) ->
             label_files=label_files,
             frame=frame,
             label_values=values,
-            stamp=_stamp(entry.image.files + label_files, [entry.image.name, frame, values]),
+            stamp=_stamp(entry.image.files + label_files, [frame, meaning]),
+            mask_names=entry.mask_names,
         )
 
 

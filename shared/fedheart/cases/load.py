@@ -8,6 +8,7 @@ import numpy as np
 
 from fedheart.cases.case import Case
 from fedheart.cases.label_values import names_in, structure_values
+from fedheart.cases.masks import as_mask
 from fedheart.errors import FedheartError
 from fedheart.scans.anatomy import identity
 from fedheart.scans.label_map import LabelMap
@@ -55,8 +56,13 @@ def load_case(case: Case, structures: Sequence[str] | None) -> LoadedCase:
     if not case.labelled:
         return LoadedCase(scan, None, tuple(structures or ()), frozenset())
 
+    parts = []
+    for path in case.label_files:
+        with reading(path):
+            part = _labels_at(read_map(path, whole), whole, t)
+            parts.append(as_mask(part, case.mask_names[path]) if case.mask_names else part)
     with reading(case.label_files[0]):
-        labels = _merged([_labels_at(read_map(p, whole), whole, t) for p in case.label_files])
+        labels = _merged(parts)
         if structures is None:
             structures = list(dict.fromkeys(names_in(labels, case.label_values).values()))[:255]
         values = structure_values(labels, case.label_values, structures)
@@ -76,7 +82,7 @@ def _labels_at(labels: LabelMap, scan: Scan, t: int) -> LabelMap:
 
 
 def _merged(parts: list[LabelMap]) -> LabelMap:
-    """Several SEG files of one frame, which must each hold other structures."""
+    """Several files for one frame, which must each hold other structures."""
     if len(parts) == 1:
         return parts[0]
     layers, names = [], dict[int, str]()

@@ -13,7 +13,7 @@ from fedheart.scans.scan import safe_name
 
 def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
     """Give each entry the columns of the rows that name its case or its patient."""
-    known = {"case": defaultdict[str, list[int]](list), "patient": defaultdict(list)}
+    known = {kind: defaultdict[str, list[int]](list) for kind in ("case", "patient")}
     for number, entry in enumerate(listing.entries):
         for kind, name in (("case", entry.name), ("patient", entry.columns["patient"])):
             for spelling in dict.fromkeys((name, _loosely(name))):
@@ -44,7 +44,7 @@ def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
 
     # Without its row, a scan's patient is unknown, and it could land in a second split.
     decides = any("patient" in row for found in of_case.values() for row in found)
-    entries = []
+    entries: list[Entry] = []
     for number, entry in enumerate(listing.entries):
         if decides and number not in of_case and number not in of_patient:
             reason = f"it has no row in {table.name}, which says whose it is. Add one"

@@ -17,6 +17,7 @@ MAX_TABLE_BYTES = 32 << 20
 MAX_COLUMNS = 1000
 MAX_ROWS = 1 << 20
 _HEADER_WITHIN_ROWS = 50
+_END = "\n" * 4  # Follows the text, and lands in a cell only if a quote is never closed.
 _NAMES = ("cases.csv", "cases.tsv", "cases.xlsx")
 _GUARD = re.compile(r"^'(?=[=+@-])")  # What keeps a spreadsheet from reading text as a formula.
 _KEYS = ("case", "patient", "image")
@@ -82,6 +83,8 @@ def _under(header: list[str], lines: Iterable[tuple[int, Sequence[str]]]) -> lis
         raise FedheartError(f"two columns mean {twice[0]!r}. Remove or rename one.")
     rows = []
     for number, line in lines:
+        if line and line[-1].endswith(_END):
+            raise FedheartError(f"row {number} opens a quote that is never closed. Remove it.")
         cells = [_GUARD.sub("", cell.strip()) for cell in line]
         if any(cells[len(header) :]):
             raise FedheartError(
@@ -111,7 +114,9 @@ def _separations(path: Path) -> list[Iterable[Sequence[str]]]:
     if text is None:
         raise FedheartError("it is not text. Save it as CSV in UTF-8.")
     return [
-        csv.reader(io.StringIO(str(text), newline=None), delimiter=mark, skipinitialspace=True)
+        csv.reader(
+            io.StringIO(f"{text}{_END}", newline=None), delimiter=mark, skipinitialspace=True
+        )
         for mark in ",;\t|"
     ]
 

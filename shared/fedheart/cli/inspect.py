@@ -1,5 +1,6 @@
 """`fedheart inspect`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ from fedheart.cli.output import JsonOption, print_json, print_table, tell, track
 from fedheart.errors import FedheartError
 
 if TYPE_CHECKING:
-    from fedheart.scans import LabelMap, Scan
+    from fedheart.scans import LabelMap, Scan, ScanRef
 
 _SKIPPED_SHOWN = 20
 
@@ -29,8 +30,8 @@ def inspect(
     if path.is_file() and suffix_of(path.name) == ".seg.nrrd":
         label_files, found.scans = [path], []
     only_labels = bool(label_files) and not found.scans
-    sources = label_files if only_labels else scans_in(found, path)
-    for source in tracked(list(sources), "Reading"):
+    sources: Sequence[Path | ScanRef] = label_files if only_labels else scans_in(found, path)
+    for source in tracked(sources, "Reading"):
         try:
             if isinstance(source, Path):
                 scans.append(_of_labels(read_labels(source)) | {"path": str(source)})

@@ -22,14 +22,14 @@ _MYO = (
     "lv myo",
     "lv myocardium",
     "lvm",
-    "left ventricle myocardium",
+    "myocardium",
     "left ventricular myocardium",
     "heart myocardium",
 )
 ANATOMY = (
     Anatomy("lv", "87878005", "Left ventricle", _LV),
     Anatomy("rv", "53085002", "Right ventricle", _RV),
-    Anatomy("myo", "74281007", "Myocardium", _MYO),
+    Anatomy("myo", "49848007", "Left ventricle myocardium", _MYO),
     Anatomy("la", "82471001", "Left atrium", ("heart atrium left",)),
     Anatomy("ra", "73829009", "Right atrium", ("heart atrium right",)),
     Anatomy("heart", "80891009", "Heart"),
@@ -37,6 +37,19 @@ ANATOMY = (
     Anatomy("aorta", "15825003", "Aorta", ("ao",)),
     Anatomy("svc", "48345005", "Superior vena cava"),
     Anatomy("trachea", "44567001", "Trachea"),
+    Anatomy("descending_aorta", "281130003", "Descending aorta", ("dao",)),
+    Anatomy("pulmonary_artery", "81040000", "Pulmonary artery", ("pa",)),
+    Anatomy("spine", "421060004", "Spine"),
+    Anatomy(
+        "interventricular_septum",
+        "589001",
+        "Interventricular septum",
+        ("ivs", "ventricular septum"),
+    ),
+    Anatomy("interatrial_septum", "58095006", "Interatrial septum", ("ias", "atrial septum")),
+    Anatomy("mitral_valve", "91134007", "Mitral valve", ("mv",)),
+    Anatomy("tricuspid_valve", "46030003", "Tricuspid valve", ("tv",)),
+    Anatomy("vessels", "59820001", "Blood vessel", ("vessel",)),
 )
 
 

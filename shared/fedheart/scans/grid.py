@@ -113,7 +113,7 @@ def locate(
     on_voxels = np.abs(to_image[:3] @ corners - reached).max() <= POSITION_TOLERANCE_VOXELS
     if not on_voxels or (low < 0).any() or (high > image.shape).any():
         return None
-    flipped = [target for target, axis in targets.items() if exact[target, axis] < 0]
+    flipped = tuple(target for target, axis in targets.items() if exact[target, axis] < 0)
     return np.flip(data.transpose(*order, *range(3, data.ndim)), flipped), tuple(
         map(slice, low, high)
     )

@@ -18,7 +18,7 @@ _MS_PER_UNIT = {8: 1000.0, 16: 1.0, 24: 0.001}
 
 def read_header(path: Path) -> nibabel.Nifti1Header:
     """The header as stored. `nibabel.load` would turn a spacing of 0 into 1 mm."""
-    with ImageOpener(path) as file:
+    with ImageOpener(str(path)) as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
     for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
         if kind.may_contain_header(start):
@@ -45,7 +45,7 @@ def read_nifti(path: Path) -> Scan:
 
 
 def _voxels(path: Path, header: nibabel.Nifti1Header) -> np.ndarray:
-    with ImageOpener(path) as file:
+    with ImageOpener(str(path)) as file:
         file.seek(max(header.get_data_offset(), header.single_vox_offset))
         data = from_stream(file, header.get_data_shape(), header.get_data_dtype())
     slope, intercept = header.get_slope_inter()
@@ -141,6 +141,6 @@ def write_nifti(path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none
     header["cal_min"] = header["cal_max"] = 0
     header.extensions.clear()
     header.set_data_offset(header.single_vox_offset)
-    with ImageOpener(path, "wb") as file:
+    with ImageOpener(str(path), "wb") as file:
         header.write_to(file)
         file.write(data.astype(header.get_data_dtype(), copy=False).tobytes(order="F"))

@@ -50,7 +50,7 @@ def segments_of(header: dict[str, Any]) -> list[tuple[str, int, int]]:
     for key, name in header.items():
         if found := re.fullmatch(r"Segment(\d+)_Name", key):
             # Before Slicer 4.11, each segment had a layer to itself.
-            layer = header.get(f"Segment{found[1]}_Layer", found[1])
+            layer = header.get(f"Segment{found[1]}_Layer") or found[1]
             segments.append((name, int(layer), int(header.get(f"Segment{found[1]}_LabelValue", 1))))
     return segments
 

@@ -4,7 +4,7 @@ import bz2
 import gzip
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from fedheart.errors import FedheartError
 
 _CHUNK_BYTES = 1 << 24
+_OPENERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": bz2.open}
 
 
 def read_voxels(
@@ -25,8 +26,8 @@ def read_voxels(
             wanted = math.prod(shape) * dtype.itemsize
             content = zlib.decompressobj().decompress(file.read(), wanted + 1)
             return np.frombuffer(bytearray(content), dtype).reshape(shape, order="F")
-        opener = {"gzip": gzip.open, "bzip2": bz2.open}.get(compression or "")
-        return from_stream(opener(file) if opener else file, shape, dtype)
+        stream = file if compression is None else _OPENERS[compression](file)
+        return from_stream(stream, shape, dtype)
 
 
 def from_stream(stream: Any, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

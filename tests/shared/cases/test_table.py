@@ -1,7 +1,8 @@
+import numpy as np
 import openpyxl
 import pytest
 
-from fedheart.cases import index_cases
+from fedheart.cases import index_cases, load_case
 from fedheart.cases.table import read_table
 from fedheart.errors import FedheartError
 from tests.scan_files import LABELS, heart, noise, pairs, save
@@ -64,6 +65,7 @@ def test_a_workbook_reads_as_it_shows(tmp_path):
         ("case,phase\na,0", "from 1"),
         ("case,height_cm\na,175,5", "more cells than the header"),
         ("case,height,height_cm\na,170,171", "two columns mean 'height_cm'"),
+        ('case,note\na,"tall\nb,short', "row 2 opens a quote"),
         ("name,age\na,3", "no header row"),
         ("case,sex\nz,f", "No row .* matches a scan"),
         ("case,patient,split\na,p,train\nb,p,test", "in two splits"),
@@ -106,3 +108,22 @@ def test_a_table_may_list_any_files(tmp_path):
         ("scans_b_mr", True),
     ]
     assert "c.nii does not exist" in index.left_out[0].reason
+
+
+@pytest.mark.parametrize("key", ["case", "image"])
+def test_a_table_may_list_a_binary_mask_for_each_structure(tmp_path, key):
+    save(tmp_path / "images" / "a.nii", noise())
+    save(tmp_path / "inner.nii", (heart() == 3) * np.uint8(255))
+    save(tmp_path / "outer_mask.nii", (heart() >= 2) * np.uint8(1))
+    (tmp_path / "cases.csv").write_text(
+        f"{key},LV mask,myo_mask,has_mask\na.nii,inner.nii,outer_mask.nii,yes\n"
+    )
+    index = index_cases(tmp_path, {"rv": 1})
+    (case,) = index.cases
+    loaded = load_case(case, list(LABELS))
+    assert (loaded.annotated, case.columns, index.left_out) == (
+        {"lv", "myo"},
+        {"has_mask": "yes"},
+        (),
+    )
+    np.testing.assert_array_equal(loaded.labels, np.where(heart() == 1, 0, heart()))

@@ -48,7 +48,7 @@ _SEQUENCES = (
     "PerFrameFunctionalGroupsSequence",
 )  # fmt: skip
 _KEYWORDS = {int(Tag(keyword)): keyword for keyword in (*_OF_SERIES, *_OF_PLANE)}
-_WANTED = [Tag(keyword) for keyword in (*_OF_SERIES, *_OF_PLANE, *_SEQUENCES)]
+_WANTED: list[Any] = [Tag(keyword) for keyword in (*_OF_SERIES, *_OF_PLANE, *_SEQUENCES)]
 _GROUP_TAGS = [Tag(keyword) for keyword in _GROUPS]
 
 Values = dict[str, Any]
@@ -140,8 +140,9 @@ def _values(dataset: Dataset) -> Values:
     values = {}
     for element in dataset.values():
         if keyword := _KEYWORDS.get(int(element.tag)):
-            several = isinstance(element.value, MultiValue | list)
-            values[keyword] = "\\".join(map(str, element.value)) if several else element.value
+            value = element.value
+            several = isinstance(value, MultiValue | list)
+            values[keyword] = "\\".join(map(str, value or ())) if several else value
     return values
 
 

@@ -55,11 +55,11 @@ def read_seg(paths: Sequence[Path], onto: Scan | None) -> LabelMap:
     for frame, t in zip(frames, times, strict=True):
         values, box = _placed(frame, grid)
         drawn = values != 0
-        free = (layer for layer in layers if not layer[(*box, t)][drawn].any())
+        free = (layer for layer in layers if not layer[..., t][box][drawn].any())
         if (layer := next(free, None)) is None:
             check_size((*shape, len(layers) + 1))
             layers.append(layer := np.zeros(shape, np.min_scalar_type(max(names)), order="F"))
-        layer[(*box, t)][drawn] = values[drawn]
+        layer[..., t][box][drawn] = values[drawn]
     grid = Scan(layers[0], grid.affine, grid.spacing_mm, name=paths[0].name, format="dicom")
     return LabelMap(grid, tuple(layers), names, cropped=onto is None)
 

@@ -19,13 +19,9 @@ from fedheart import __version__
 from fedheart.scans.anatomy import anatomy_of
 from fedheart.scans.dicom.header import leniently
 from fedheart.scans.dicom.plane import Plane
-from fedheart.scans.dicom.sources import source_datasets
+from fedheart.scans.dicom.sources import patient_and_study, source_datasets
 from fedheart.scans.scan import Scan
 
-_OF_PATIENT_AND_STUDY = (
-    "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate",
-    "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName",
-)  # fmt: skip
 # CIELab as DICOM scales it: blue, green, red, yellow, purple and orange.
 _COLOURS = (
     (38700, 32400, 20800), (46600, 20500, 40600), (35400, 48300, 41900),
@@ -46,7 +42,8 @@ def write_seg(
 
 def _item(**values: Any) -> Dataset:
     item = Dataset()
-    item.update(values)
+    for keyword, value in values.items():
+        setattr(item, keyword, value)
     return item
 
 
@@ -81,7 +78,7 @@ def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
         datetime.now(),
     )
     dataset = _item(
-        **{keyword: str(source.get(keyword) or "") for keyword in _OF_PATIENT_AND_STUDY},
+        **patient_and_study(source),
         SpecificCharacterSet="ISO_IR 192",
         SOPClassUID=SegmentationStorage,
         Modality="SEG",
@@ -110,7 +107,6 @@ def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
         HighBit=0,
         LossyImageCompression=source.get("LossyImageCompression") or "00",
     )
-    dataset.StudyInstanceUID = dataset.StudyInstanceUID or generate_uid(None)
     shared = Dataset()
     dimensions = [("ReferencedSegmentNumber", "SegmentIdentificationSequence")]
     x_mm, y_mm, z_mm = scan.spacing_mm
