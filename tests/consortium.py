@@ -4,20 +4,24 @@ import json
 import time
 from itertools import count
 
+import numpy as np
 import tomli_w
+import zstandard
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.proto.node_pb2 import NodeInfo
 from flwr.supercore.task_identity import TaskIdentity
 
 from fedheart.model_file import read_model
+from fedheart.networks import layout_of
 from fedheart.protocol import codec, wire
 from fedheart.study import Study
 from fedheart.summary import Summary
+from fedheart.tasks import get_task
 from fedheart_client.app import app as client_app
-from fedheart_client.policy import Policy
 from fedheart_server.app import app as server_app
 from fedheart_server.run_folder import RunFolder
+from tests.federation import OPEN_POLICY
 
 TINY_TRAINING = {
     "steps_per_round": 2,
@@ -27,7 +31,16 @@ TINY_TRAINING = {
     "spacing_mm": 5,
     "samples": 2,
 }
-OPEN_POLICY = Policy.simulated().model_dump(exclude_none=True)
+
+
+def phantom_data(tmp_path_factory, names=("east", "north", "west"), patients=3):
+    """A data folder for each name, made once and never to be written to."""
+    folders = {}
+    for site, name in enumerate(names):
+        folders[name] = tmp_path_factory.getbasetemp() / f"phantoms-{site}-{patients}"
+        if not folders[name].exists():
+            get_task("cmr").write_phantoms(folders[name], site, patients, 0)
+    return folders
 
 
 def tiny_study(rounds=3, *, training=None, diagnoses=(), name="study", **federation):
@@ -54,6 +67,27 @@ def summary_of(run):
 def fates(run, site):
     """What became of a site's change in each round."""
     return [record.sites[site] for record in summary_of(run).history]
+
+
+def part_of(request):
+    trains = request.plan.stages[request.ticket.stage].trains
+    return codec.Part.of(layout_of(request.plan).of(trains))
+
+
+def spoiled(request, payload, value):
+    """A site's change with its last parameter set to `value`, as no honest site would send it."""
+    part = part_of(request)
+    tensors = {name: np.array(tensor) for name, tensor in codec.decode(part, payload)}
+    tensors[list(part.parameters)[-1]].flat[-1] = value
+    return unchecked_change(part, tensors)
+
+
+def unchecked_change(part, tensors):
+    """The unrounded form of a change, written from the documented format."""
+    body = [bytes(8) + tensors[name].astype("<f4").tobytes() for name in part.parameters]
+    body += [tensors[name].astype("<f4").view("<u2")[1::2].tobytes() for name in part.buffers]
+    parameters = zstandard.ZstdCompressionParameters(window_log=17)
+    return zstandard.ZstdCompressor(compression_params=parameters).compress(b"".join(body))
 
 
 class Killed(BaseException):

@@ -80,6 +80,8 @@ def enforce(site: Path) -> OptOuts:
     patients = read_opt_outs(site)
     marker = site / "opt-out.applied"
     state = hashlib.sha256("\n".join(sorted(patients.keys)).encode()).hexdigest()
+    if not patients.keys:
+        marker.unlink(missing_ok=True)
     if not patients.keys or (marker.exists() and marker.read_text() == state):
         return patients
     _erase(site / "cache")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -51,19 +51,6 @@ class Policy(Settings):
 
     max_hours: float = Field(240, gt=0)
     """The most computing time for one study, over all of its runs."""
-
-    @classmethod
-    def simulated(cls) -> Self:
-        """For sites that hold one user's own data."""
-        return cls(
-            approval="automatic",
-            min_patients=1,
-            min_training_patients=1,
-            min_steps=1,
-            max_rounds=10**6,
-            max_memory_gb=10**6,
-            max_hours=10**6,
-        )
 
     def choose_dataset(self, datasets: Mapping[str, Dataset], task: str, wanted: str | None) -> str:
         """The data set that a study would use here. Among several, none is guessed."""

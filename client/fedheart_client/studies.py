@@ -132,7 +132,7 @@ Study {study.name!r} ({record.id[:12]}), first seen {record.first_seen:%Y-%m-%d 
 
 What will leave this site, each time after an entry in the audit log:
   - Counts of training, validation, test and diagnosed patients, and of unusable cases; which
-    structures are labelled here; whether there is a GPU; how long each request took.
+    structures are labelled here; whether there is a GPU; how long each round took.
   - The average size and spacing of the scans, over at least {policy.min_patients} patients.
   - In each round, a change to the model, from at least {policy.min_steps} steps of training on \
 at least {policy.min_training_patients} patients,

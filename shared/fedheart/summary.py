@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
+from pydantic import Field
+
 from fedheart import __version__
 from fedheart.config import Record
 from fedheart.figures import METRICS, MISTAKES, PATIENTS
@@ -42,9 +44,11 @@ class RoundSummary(Record):
     sites: dict[str, str]
     """For each site that was asked, `accepted`, or the code that says why not."""
     loss: float | None
-    validation: Tally = {}
+    validation: Tally = Field(default_factory=dict)
     """Pooled figures of the model after this round, where it was validated."""
     seconds: float
+    site_seconds: dict[str, float] = Field(default_factory=dict)
+    """How long each site worked on the round."""
     bytes_down: int
     bytes_up: int
 

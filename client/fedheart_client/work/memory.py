@@ -39,6 +39,10 @@ class Models:
         self._store.keep_only({wanted, request.keep if isinstance(request, TrainRequest) else None})
         return weights
 
+    def clear(self) -> None:
+        self._store.keep_only(())
+        self._current = None
+
     def _held(self, model: str) -> Tensors | None:
         if self._current and self._current[0] == model:
             return self._current[1]

@@ -139,7 +139,6 @@ class Session:
         return effort, change, {"optimiser": learner.optimiser_state(stage), "residual": residual}
 
     def evaluate(self, request: EvaluateRequest, payload: bytes, policy: Policy) -> Evaluated:
-        start = time.monotonic()
         split = "test" if request.ticket.step == "test" else "validation"
         weights = self.models.receive(request, payload, self.layout)
         self.learner.load(weights)
@@ -151,9 +150,9 @@ class Session:
             )
             rows = {patient: dict(row) for patient, row in evaluation.rows.items()}
             write_record(self.files.results, PatientResults(patients=rows))
+            self.models.clear()
         figures = self._disclosure(split, policy).tally(evaluation.rows)
-        seconds = round(time.monotonic() - start, 2)
-        return Evaluated(ticket=request.ticket, figures=figures, seconds=seconds)
+        return Evaluated(ticket=request.ticket, figures=figures)
 
     def _disclosure(self, split: str, policy: Policy) -> Disclosure:
         return Disclosure(self.setting.site, self.setting.dataset.path, split, policy.min_patients)

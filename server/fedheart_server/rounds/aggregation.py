@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -48,16 +49,17 @@ def measure(part: Part, payload: bytes, settings: FederationSettings) -> Size:
     return size
 
 
-def typical_size(sizes: Sequence[Size]) -> Size:
-    return Size(*map(statistics.median_low, zip(*sizes, strict=True)))
+def usual_size(sizes: Iterable[Size], before: Size | None) -> Size:
+    """The largest median of any round so far: a site that has converged must not set the norm."""
+    now = Size(*map(statistics.median_low, zip(*sizes, strict=True)))
+    return Size(*map(max, now, before or now))
 
 
 def outsized(sizes: Mapping[str, Size], before: Size | None, ratio: float) -> list[str]:
-    """The sites whose change dwarfs what is usual, both in this round and in the last."""
+    """The sites whose change dwarfs what is usual in the stage."""
     if not sizes:
         return []
-    now = typical_size(list(sizes.values()))
-    usual = [max(pair) for pair in zip(now, before or now, strict=True)]
+    usual = usual_size(sizes.values(), before)
     return [
         site
         for site, size in sizes.items()
@@ -77,6 +79,7 @@ def combine(
     updated in place; it never touches buffers.
     """
     total = sum(patients for _, patients in changes)
+    shares = [np.float32(patients / total) for _, patients in changes]
     streams = [decode(part, payload) for payload, _ in changes]
     for name in [*part.parameters, *part.buffers]:
         tensors = (next(stream)[1] for stream in streams)
@@ -85,10 +88,7 @@ def combine(
         elif settings.rule == "trimmed-mean":
             change = trim_mean(np.stack(list(tensors)), _trimmed(settings, len(changes)))
         else:
-            change = sum(
-                tensor * np.float32(patients / total)
-                for tensor, (_, patients) in zip(tensors, changes, strict=True)
-            )
+            change = reduce(np.add, map(np.multiply, tensors, shares))
         if settings.rule == "fedavgm" and name in part.parameters:
             momentum[name] = settings.server_momentum * momentum.get(name, 0) + change
             change = settings.server_learning_rate * momentum[name]

@@ -106,8 +106,8 @@ class Checkpoints:
             return state, damage and f"{damage} {kept}"
         if damage:
             raise FedheartError(
-                f"{damage} No earlier checkpoint is whole. Restore {self._folder} from a backup, "
-                "or delete it to train again from the start; then resume the run."
+                f"{damage} No earlier checkpoint is whole. Restore {self._folder} from a backup "
+                "and resume the run, or start a new run."
             )
         return None, None
 

@@ -97,6 +97,7 @@ class Conductor:
                 "sites": dict(sorted(sites.items())),
                 "loss": metrics.get("loss"),
                 "seconds": seconds,
+                "site_seconds": strategy.site_seconds,
                 "bytes_down": bytes_down,
                 "bytes_up": bytes_up,
             }

@@ -57,7 +57,7 @@ class Exchange:
             awaited = self._awaited()
             if not awaited and self._conclude():
                 break
-            tick(awaited or [site for site in self._audience() if self._may_yet_reply(site)])
+            tick(awaited or self._hopes() or ["more sites to enrol"])
             # The delay stays within 1% of the round, and a long wait costs next to no CPU.
             time.sleep(min(0.002 + (time.monotonic() - self._start) / 100, 0.5))
         for site in self._audience():
@@ -87,9 +87,14 @@ class Exchange:
     def _to_ask(self, site: str) -> bool:
         return site not in self.replies and self.codes.get(site) in _OPEN_ENDED
 
-    def _may_yet_reply(self, site: str) -> bool:
-        retry = self.codes.get(site) in _PASSING and self._failures[site] < ATTEMPTS
-        return self._to_ask(site) or retry
+    def _hopes(self) -> list[str]:
+        """The sites that may yet contribute."""
+        return [
+            site
+            for site in self._audience()
+            if self._to_ask(site)
+            or (self.codes.get(site) in _PASSING and self._failures[site] < ATTEMPTS)
+        ]
 
     def _receive(self, arrival: Arrival) -> None:
         site, reply, code = arrival.site, arrival.reply, arrival.code
@@ -113,6 +118,8 @@ class Exchange:
                 self.roster.links[site].code = None
                 if self.needs_changes and isinstance(reply, Trained) and not reply.effort:
                     self._note(site, Code.NO_EXAMPLES)
+                else:
+                    self.roster.links[site].logged = None
                 return
         assert code is not None
         self._failures[site] += code in _PASSING
@@ -174,7 +181,7 @@ class Exchange:
         counted, quorum = len(self._counted()), self._quorum()
         if counted >= quorum:
             return True
-        hopes = [site for site in self._audience() if self._may_yet_reply(site)]
+        hopes = self._hopes()
         newcomers = not self._settings.sites and len(self.roster.trainers) < quorum
         if counted + len(hopes) < quorum and not (newcomers and not self.codes):
             reasons = "; ".join(f"{site} {code.words}" for site, code in sorted(self.codes.items()))

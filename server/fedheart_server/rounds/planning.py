@@ -9,7 +9,7 @@ from fedheart.errors import FedheartError
 from fedheart.files import replacing
 from fedheart.fingerprint import Fingerprint
 from fedheart.model_file import read_model
-from fedheart.plan import Plan, inherited_weights, make_plan
+from fedheart.plan import Plan, inherited, inherited_weights, make_plan
 from fedheart.study import Study
 from fedheart.weights import Weights
 
@@ -18,7 +18,7 @@ def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:
     """Copy `model` into the run. The study names it by hash, so that approval covers it."""
     if model is None:
         raise FedheartError("The study sets federation.initial_model. Give that file with --from.")
-    read_model(model)
+    inherited(study, read_model(model)[0].plan)  # A mismatch shows now, not after the approvals.
     model = model / "model.safetensors" if model.is_dir() else model
     with model.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()

@@ -45,6 +45,7 @@ class CompressedRounds(Strategy):
         self.provenance: dict[str, Any] = {}
         self.figures: dict[str, Tally] = {}
         """By site, from the replies that were last aggregated."""
+        self.site_seconds: dict[str, float] = {}
         self._figure_names = figure_names(self.plan)
         self._sizes: dict[str, aggregation.Size] = {}
 
@@ -136,11 +137,9 @@ class CompressedRounds(Strategy):
         progress, state = self.progress, self.state
         if self.plan.stages[progress.stage].validates_after(server_round):
             self._judge()
-        efforts = {
-            site: reply.effort
-            for site, (reply, _) in answers.items()
-            if isinstance(reply, Trained) and reply.effort
-        }
+        trained = {site: r for site, (r, _) in answers.items() if isinstance(r, Trained)}
+        self.site_seconds = {site: reply.seconds for site, reply in trained.items()}
+        efforts = {site: reply.effort for site, reply in trained.items() if reply.effort}
         if not efforts:
             return None, None
         part = self.parts[progress.stage]
@@ -150,7 +149,7 @@ class CompressedRounds(Strategy):
         state.weights = codec.apply(part, state.weights, change)
         progress.base, progress.model = progress.model, codec.digest(state.weights)
         progress.accepted |= dict.fromkeys(efforts, server_round)
-        progress.usual = aggregation.typical_size([self._sizes[site] for site in efforts])
+        progress.usual = aggregation.usual_size((self._sizes[s] for s in efforts), progress.usual)
         progress.float32_bytes += 2 * 4 * part.size * len(efforts)
         progress.round += 1
         metrics = MetricRecord()

@@ -99,7 +99,6 @@ class Evaluated(Record):
     kind: Literal["evaluated"] = "evaluated"
     ticket: Ticket
     figures: Tally
-    seconds: Seconds
 
 
 class Declined(Record):

@@ -52,6 +52,7 @@ def write_arrays(path: Path, record: Stored, **groups: Mapping[str, np.ndarray])
     """Write a record and named groups of arrays as one `.npz`, whose members have checksums."""
     arrays = {f"{group}/{name}": a for group in groups for name, a in groups[group].items()}
     arrays["record"] = np.frombuffer(record.model_dump_json().encode(), np.uint8)
+    arrays["count"] = np.array(len(arrays) + 1)  # A zip's own list of members has no checksum.
     with replacing(path, private=True) as draft:
         np.savez(draft, allow_pickle=False, **arrays)
 
@@ -62,11 +63,15 @@ def read_arrays(kind: type[S], path: Path) -> tuple[S, Groups]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             record = parse(kind, archive["record"].tobytes(), path)
+            if archive["count"] != len(archive.files):
+                raise zipfile.BadZipFile
             for key in archive.files:
-                group, _, name = key.partition("/")
-                if name:
+                if key not in ("record", "count"):
+                    group, name = key.split("/", 1)
                     groups.setdefault(group, {})[name] = archive[key]
-    except (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError):
+    except (FedheartError, PermissionError, MemoryError):
+        raise
+    except Exception:  # What zipfile and NumPy raise depends on where the damage lies.
         raise Damaged(f"{path} is missing or damaged.") from None
     return record, groups
 

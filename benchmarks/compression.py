@@ -1,0 +1,53 @@
+"""What rounding the changes saves in bytes, and what it costs in Dice.
+
+python benchmarks/compression.py ACDC_FOLDER --rounds 40 --seeds 0 1 2
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import tomli_w
+
+
+def simulate(data: Path, study: dict) -> dict:
+    with tempfile.TemporaryDirectory() as scratch:
+        file, run = Path(scratch, "study.toml"), Path(scratch, "run")
+        file.write_text(tomli_w.dumps(study))
+        command = ["simulate", data, "--task", "cmr", "--sites", "3", "--study", file, "--out", run]
+        subprocess.run([sys.executable, "-m", "fedheart", *command], check=True, stdout=sys.stderr)
+        return json.loads((run / "summary.json").read_text())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=10, help="training steps in a round")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--quantisation", type=float, nargs="+", default=[0, 1.25])
+    options = parser.parse_args()
+    for seed in options.seeds:
+        for step in options.quantisation:
+            study = {
+                "task": "cmr",
+                "recipe": "quick",
+                "rounds": options.rounds,
+                "seed": seed,
+                "diagnoses": [],
+                "training": {"steps_per_round": options.steps},
+                "federation": {"quantisation_step": step},
+            }
+            summary = simulate(options.data, study)
+            saving = summary["traffic"]["float32_bytes"] / summary["traffic"]["bytes"]
+            dice = ", ".join(
+                f"{s} {m['dice']:.4f}" for s, m in summary["test"]["structures"].items()
+            )
+            print(f"seed {seed}, step {step}: {saving:.1f}x fewer bytes; Dice {dice}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

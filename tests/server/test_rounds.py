@@ -1,0 +1,195 @@
+"""Whole runs of the two apps in one process: what they produce, and how they resume."""
+
+import json
+
+import numpy as np
+import pytest
+
+from fedheart.errors import FedheartError
+from fedheart.figures import SCORE
+from fedheart.model_file import read_model
+from fedheart.protocol.codes import Code
+from fedheart.tally import Moments
+from fedheart_client.work import answering
+from tests.consortium import (
+    Consortium,
+    Killed,
+    fates,
+    phantom_data,
+    summary_of,
+    tiny_study,
+    weights_hash,
+)
+
+# Two stages, and a rule with state of its own.
+STUDY = tiny_study(4, diagnoses=None, rule="fedavgm")
+
+
+@pytest.fixture
+def pair(tmp_path, tmp_path_factory):
+    return Consortium(tmp_path, phantom_data(tmp_path_factory, ["east", "north"]))
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    data = phantom_data(tmp_path_factory, ["east", "north"])
+    consortium = Consortium(tmp_path_factory.mktemp("unbroken"), data)
+    return consortium, consortium.run(STUDY)
+
+
+def test_every_site_ends_with_the_model_and_none_had_to_download_it(unbroken):
+    consortium, run = unbroken
+    assert [r.stage for r in summary_of(run).history] == ["segmentation"] * 4 + ["diagnosis"]
+    assert "segmentation" in run.report.read_text()
+    for site in consortium.sites.values():
+        assert weights_hash(site / "runs" / run.id / "model.safetensors") == weights_hash(run.model)
+    models = [call.request.model for _, call in consortium.calls if call.ticket.step != "check"]
+    assert {model.payload for model in models} == {"nothing", "change"}
+
+
+def test_pooled_figures_are_those_of_all_test_patients_together(unbroken):
+    consortium, run = unbroken
+    files = [site / "runs" / run.id / "results.json" for site in consortium.sites.values()]
+    rows = [row for file in files for row in json.loads(file.read_text())["patients"].values()]
+    test = summary_of(run).test
+    assert test.patients == len(rows) == 2
+    assert test.structures["lv"]["dice"] == pytest.approx(np.mean([r["dice/lv"] for r in rows]))
+
+
+def test_traffic_counts_every_message_in_both_directions(unbroken):
+    consortium, run = unbroken
+    messages = [call.message for _, call in consortium.calls] + [m for _, m in consortium.sent]
+    headers = sum(len(m.content["header"]["json"]) for m in messages)
+    payloads = sum(
+        len(m.content["arrays"]["payload"].data) for m in messages if "arrays" in m.content
+    )
+    assert summary_of(run).traffic.bytes == headers + payloads
+
+
+def test_seeds_differ_by_site_stage_and_round(unbroken):
+    seeds = [call.request.seed for _, call in unbroken[0].calls if call.ticket.step == "train"]
+    assert len(set(seeds)) == len(seeds) == 2 * (5 + 2)
+
+
+def test_a_run_killed_in_every_exchange_ends_on_the_same_weights(pair, unbroken):
+    seen = set()
+
+    def die_once_east_has_answered(call):
+        if call.ticket not in seen:
+            seen.add(call.ticket)
+            for site in pair.sites.values():
+                answering.forget(site)
+            raise Killed
+        return call.honest()
+
+    pair.behaviour["north"] = die_once_east_has_answered
+    run = pair.create(STUDY)
+    for _ in range(1 + 5 + 2 + 2):
+        with pytest.raises(Killed):
+            pair.resume(run)
+    assert weights_hash(pair.resume(run).model) == weights_hash(unbroken[1].model)
+    record = json.loads((pair.sites["east"] / "runs" / run.id / "run.json").read_text())
+    assert record["rounds_trained"] == 5, "a repeated request gets the saved reply"
+
+
+def stopped_in_round(consortium, number):
+    def stop(call):
+        if call.is_round(number):
+            consortium.current.request_stop()
+            return None
+        return call.honest()
+
+    consortium.behaviour["north"] = stop
+    run = consortium.run(STUDY)
+    assert (run.status().state, run.status().round) == ("stopped", number - 1)
+    consortium.behaviour.clear()
+    run.requeue()
+    return run
+
+
+def test_a_damaged_model_file_costs_one_round(pair, unbroken):
+    run = stopped_in_round(pair, 4)
+    newest = max((run.checkpoints / "models").iterdir(), key=lambda path: path.stat().st_mtime)
+    newest.write_bytes(newest.read_bytes()[:500])
+    assert weights_hash(pair.resume(run).model) == weights_hash(unbroken[1].model)
+    assert "goes on from the last good round, 2" in run.status().message
+
+
+def test_with_no_whole_checkpoint_the_run_says_so_and_overwrites_nothing(pair):
+    run = stopped_in_round(pair, 2)
+    for checkpoint in run.checkpoints.glob("*.npz"):
+        checkpoint.write_bytes(b"")
+    status = pair.resume(run).status()
+    assert status.state == "failed" and "No earlier checkpoint is whole" in status.message
+
+
+def test_the_model_with_the_best_validation_is_kept_and_tested_once(pair):
+    models = {}
+
+    def peak_after_round_2(call):
+        reply, payload = call.answer()
+        if call.ticket.step == "train" and reply.figures:
+            models[call.ticket.round] = call.request.model.digest
+            score = Moments(n=1, sum=float(call.ticket.round == 2), sum_sq=1)
+            reply = reply.model_copy(update={"figures": {SCORE: score}})
+        return call.reply(reply, payload)
+
+    pair.behaviour = dict.fromkeys(pair.sites, peak_after_round_2)
+    run = pair.run(tiny_study(4))
+    assert summary_of(run).chosen_rounds == {"segmentation": 2}
+    assert weights_hash(run.model) == models[2] != models[4]
+    tests = [call.request.model for _, call in pair.calls if call.ticket.step == "test"]
+    assert [(model.digest, model.payload) for model in tests] == [(models[2], "nothing")] * 2
+
+
+def test_with_no_validation_figures_the_last_round_is_kept(pair):
+    for site in pair.sites:
+        pair.configure(site, min_patients=2)
+    summary = summary_of(pair.run(tiny_study(2)))
+    assert summary.chosen_rounds == {"segmentation": 2}
+    assert summary.test.patients is None and summary.test.structures["lv"]["dice"] is None
+    assert all(record.loss is None and not record.validation for record in summary.history)
+    assert summary.sites["east"].fingerprint.geometry is None
+
+
+def test_a_site_with_too_few_patients_sends_no_change_and_holds_no_one_up(pair):
+    pair.configure("east", min_training_patients=2)
+    run = pair.run(tiny_study(2, quorum=2))
+    assert fates(run, "east") == [Code.NO_EXAMPLES] * 2
+    assert all("arrays" not in reply.content for site, reply in pair.sent if site == "east")
+    assert summary_of(run).sites["east"].test.patients == 1
+
+
+def test_an_evaluate_only_site_gets_the_final_model_alone(pair):
+    run = pair.run(tiny_study(2, evaluate_only=["east"]))
+    assert {call.ticket.step for site, call in pair.calls if site == "east"} == {"check", "test"}
+    assert summary_of(run).sites["east"].test.patients == 1
+    assert read_model(run.model)[0].provenance["sites"] == ["north"]
+
+
+def test_a_site_that_the_study_does_not_name_hears_nothing(pair):
+    assert list(summary_of(pair.run(tiny_study(1, sites=["north"]))).sites) == ["north"]
+    assert {site for site, _ in pair.calls} == {"north"}
+
+
+def test_fedprox_is_fedavg_without_its_pull(pair):
+    settings = [{}, {"rule": "fedprox", "proximal_mu": 0}, {"rule": "fedprox", "proximal_mu": 50}]
+    plain, free, pulled = (
+        weights_hash(pair.run(tiny_study(1, sites=["east"], **each)).model) for each in settings
+    )
+    assert plain == free != pulled
+
+
+def test_a_study_starts_from_an_existing_model(pair, unbroken):
+    start = unbroken[1].model
+    run = pair.run(tiny_study(1, training={"learning_rate": 1e-9}), initial_model=start)
+    name = max(read_model(run.model)[1], key=lambda name: read_model(start)[1][name].size)
+    np.testing.assert_allclose(
+        read_model(run.model)[1][name], read_model(start)[1][name], atol=1e-6
+    )
+    with pytest.raises(FedheartError, match="not the model that the study names"):
+        pair.create(run.study, initial_model=run.model)
+    with pytest.raises(FedheartError, match="--from"):
+        pair.create(run.study)
+    with pytest.raises(FedheartError, match="same task and structures"):
+        pair.create(STUDY.model_copy(update={"structures": ("lv",)}), initial_model=start)
