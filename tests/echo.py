@@ -24,7 +24,7 @@ app = ClientApp()
 
 @app.query()
 def _echo(message, context):
-    """Send the array back reversed. `hold` names a file to wait for, and `fail` an error."""
+    """Send the array back. `hold` names a file to wait for, and `fail` an error."""
     orders = message.content["orders"]
     site = Path(context.node_config["site-dir"])
     if "hold" in orders:
@@ -33,11 +33,12 @@ def _echo(message, context):
             time.sleep(0.05)
     if "fail" in orders:
         raise RuntimeError(orders["fail"])
-    return Message(content(array_of(message)[::-1], site=site.name), reply_to=message)
+    records = {"arrays": message.content["arrays"], "orders": ConfigRecord({"site": site.name})}
+    return Message(RecordDict(records), reply_to=message)
 
 
 def content(array, **orders):
-    arrays = ArrayRecord({"array": Array(np.ascontiguousarray(array))})
+    arrays = ArrayRecord({"array": Array(array)})
     return RecordDict({"arrays": arrays, "orders": ConfigRecord(orders)})
 
 

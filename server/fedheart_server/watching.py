@@ -1,7 +1,6 @@
 """Showing a run as it goes, and its results at the end."""
 
 import json
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -26,12 +25,12 @@ def describe(status: RunStatus) -> str:
     parts = [status.activity[:1].upper() + status.activity[1:]] if status.activity else []
     if status.rounds:
         parts.append(f"{status.round} of {status.rounds} rounds done")
-    if status.seconds_left is not None:
+    if status.seconds_left and status.seconds_left >= 1:
         parts.append(f"about {_duration(status.seconds_left)} left")
     parts += [
         f"{site} {code.words}" for site in status.waiting_for if (code := status.sites.get(site))
     ]
-    return " ".join(filter(None, (parts and ", ".join(parts) + ".", status.message)))
+    return " ".join(filter(None, (", ".join(parts) + "." if parts else "", status.message)))
 
 
 def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
@@ -47,8 +46,8 @@ def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
             check()
             text, step = describe(status), (status.activity, status.seconds_left is None)
             due = step != shown or time.monotonic() - shown_at >= _LINE_EVERY_S
-            if text != shown_text and (due or sys.stderr.isatty()):
-                if sys.stderr.isatty():
+            if text != shown_text and (due or console.is_terminal):
+                if console.is_terminal:
                     live.update(Text(text), refresh=True)
                 else:
                     tell(text)

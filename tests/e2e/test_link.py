@@ -49,7 +49,7 @@ def hold(federation, grid, array):
 def test_messages_of_any_size_come_back_from_the_named_site(federation, grid):
     for size in (0, 1000, 4_100_000, 4_300_000, 12_000_000):
         reply = answer(grid, ask(grid, "north", noise(size)))
-        assert np.array_equal(array_of(reply), noise(size)[::-1])
+        assert np.array_equal(array_of(reply), noise(size))
         assert reply.metadata.src_node_id == echo.node_of(grid, "north")
         assert reply.content["orders"]["site"] == "north"
     assert grid.state.num_message_ins() == 0
@@ -66,13 +66,13 @@ def test_a_connection_dropped_during_a_round_loses_nothing(federation, grid):
     sent = hold(federation, grid, noise(100))
     federation.line.cut()
     (federation.folder / "go").touch()
-    assert np.array_equal(array_of(answer(grid, sent)), noise(100)[::-1])
+    assert np.array_equal(array_of(answer(grid, sent)), noise(100))
 
 
 def test_an_upload_that_is_cut_repeats_one_chunk_at_most(federation, grid):
     federation.line.cut_after_bytes_up = 13_000_000
     reply = answer(grid, ask(grid, "north", noise(21_000_000)))
-    assert np.array_equal(array_of(reply), noise(21_000_000)[::-1])
+    assert np.array_equal(array_of(reply), noise(21_000_000))
     assert federation.line.cuts == 1
     assert federation.line.bytes_up < 21_000_000 + 5_500_000
 
@@ -90,7 +90,7 @@ def test_a_slow_upload_outlasts_the_limit_on_silence_and_holds_up_no_one(
     assert answer(grid, ask(grid, "south", noise(6_000_000))).has_content()
     assert not grid.pull_messages([slow])
     federation.line.bytes_per_second_up = None
-    assert np.array_equal(array_of(answer(grid, slow)), noise(6_000_000)[::-1])
+    assert np.array_equal(array_of(answer(grid, slow)), noise(6_000_000))
     assert federation.line.bytes_up < 6_200_000
 
 
@@ -99,7 +99,7 @@ def test_a_killed_site_gets_its_request_again_without_being_timed_out(federation
     federation.kill("north")
     (federation.folder / "go").touch()
     federation.start_site("north", echo.COMMAND)
-    assert np.array_equal(array_of(answer(grid, sent)), noise(100)[::-1])
+    assert np.array_equal(array_of(answer(grid, sent)), noise(100))
 
 
 def test_a_site_outlives_its_server(federation):

@@ -78,10 +78,7 @@ class Route:
             expires = ssl.cert_time_to_seconds(tls.getpeercert()["notAfter"])
             response.read()
             response.raise_for_status()
-        try:
             hello = Hello.model_validate_json(response.content)
-        except ValueError:
-            raise self._not_our_server("something else") from None
         return hello, (now - hello.time).total_seconds(), datetime.fromtimestamp(expires, UTC)
 
     @contextmanager
@@ -100,6 +97,8 @@ class Route:
             raise RefusedError(refusal) from None
         except httpx.RequestError as error:
             raise UnreachableError(*self._diagnose(error)) from None
+        except ValueError:
+            raise self._not_our_server("something unreadable") from None
 
     def _not_our_server(self, answer: str) -> UnreachableError:
         return UnreachableError(

@@ -1,6 +1,8 @@
 """`fedheart simulate` and `fedheart demo`."""
 
 import itertools
+import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,12 +51,12 @@ def simulate(
     from fedheart.study import Study
     from fedheart_server.simulation.folder import Sources
 
-    folders = tuple(folder.resolve() for folder in data)
+    folders = tuple(Path(os.path.normpath(folder.absolute())) for folder in data)
     if len(folders) > 1 and sites == len(folders) and not split_by:
         sites = None
     if len(folders) > 1 and (sites or split_by):
         raise FedheartError("--sites and --split-by deal out one DATA. Several are a site each.")
-    if len(set(folders)) < len(folders):
+    if len({folder.resolve() for folder in folders}) < len(folders):
         raise FedheartError("A DATA folder is given twice. To deal one folder out, use --sites.")
     options = {"task": task, "recipe": recipe, "rounds": rounds, "seed": seed}
     values: dict[str, Any] = read_toml(study) if study else {}
@@ -68,7 +70,20 @@ def simulate(
         labels=None if labels is None else parse_label_values(labels),
     )
     chosen = validate(Study, values, str(study or "simulate"))
+    if sources.labels and not study and (own := _own_structures(sources.labels, chosen)):
+        tell(f"These labels are not the task's usual ones, so the model learns {', '.join(own)}.")
+        chosen = validate(Study, values | {"structures": own}, "--labels")
     _run(out, chosen, sources, device, initial_model, as_json)
+
+
+def _own_structures(labels: dict[str, int], study: "Study") -> list[str]:
+    """The labels in the order of their values, unless they are some or all of the task's."""
+    from fedheart.scans.anatomy import identity
+
+    given, usual = set(map(identity, labels)), set(map(identity, study.structure_names))
+    if given <= usual or given >= usual:
+        return []
+    return [re.sub("[ -]+", "_", name) for name in sorted(labels, key=labels.__getitem__)]
 
 
 def demo(
@@ -102,8 +117,6 @@ def _run(
     initial_model: Path | None,
     as_json: bool,
 ) -> None:
-    import re
-
     from fedheart_server.simulation.run import simulate
     from fedheart_server.watching import print_results, read_results
 

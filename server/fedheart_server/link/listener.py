@@ -15,6 +15,7 @@ from fedheart.errors import FedheartError
 from fedheart.protocol.store import write_record
 from fedheart_server.home import ServerHome
 from fedheart_server.link.certificates import ServerCertificate
+from fedheart_server.link.connections import IDLE_S, GuardedProtocol
 from fedheart_server.link.fleet import Fleet
 from fedheart_server.link.register import Presence, Register
 from fedheart_server.link.superlink import SuperLink
@@ -30,6 +31,7 @@ _CERTIFICATE_EVERY_S = 5
 def listening(home: ServerHome) -> Iterator[SuperLink]:
     settings = home.settings()
     port = _bind(*settings.listen_address)
+    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     certificate = ServerCertificate(home, settings)
     certificate.refresh()
     register = Register(home.register_file)
@@ -37,13 +39,14 @@ def listening(home: ServerHome) -> Iterator[SuperLink]:
         lambda: build_app(fleet, register),
         factory=True,
         ssl_context_factory=lambda *_: certificate.context,
+        http=GuardedProtocol,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,
+        timeout_keep_alive=IDLE_S,
     )
     server = uvicorn.Server(config)
     runner = asyncio.Runner(loop_factory=config.get_loop_factory())

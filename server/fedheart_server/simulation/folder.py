@@ -40,7 +40,7 @@ def claimed(out: Path, sources: Sources) -> Iterator[None]:
     for data in sources.data:
         if not data.is_dir():
             raise FedheartError(f"{data} is not a folder. Give the folder that holds the scans.")
-        if out.resolve().is_relative_to(data):
+        if out.resolve().is_relative_to(data.resolve()):
             raise FedheartError(
                 f"{out} is inside {data}, which is only read. Choose another --out."
             )

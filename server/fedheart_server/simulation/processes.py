@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -40,7 +41,9 @@ class _Child:
 
 
 class Children:
-    def __init__(self) -> None:
+    def __init__(self, is_known: Callable[[str], bool]) -> None:
+        """A warning that `is_known` is not passed on."""
+        self._is_known = is_known
         self._children: list[_Child] = []
         self._said: set[tuple[str, str]] = set()
 
@@ -67,7 +70,7 @@ class Children:
         for child in self._children:
             while not child.lines.empty():
                 said = (child.name, child.lines.get())
-                if said not in self._said:
+                if said not in self._said and not self._is_known(said[1]):
                     self._said.add(said)
                     tell(": ".join(said))
 

@@ -35,6 +35,9 @@ def simulate(
     out = out.absolute()
     with claimed(out, sources):
         run, folders = prepare(out, study, sources, initial_model)
+        # The authority lasts for one attempt, so that a run can be handed on without a secret.
+        server_folder = out / ".server"
+        shutil.rmtree(server_folder, ignore_errors=True)
         status = run.status()
         if status.state == "finished":
             tell(f"{out} holds this run, already finished.")
@@ -52,22 +55,19 @@ def simulate(
             }
             make_private_folder(out / "sites" / name)
             write_atomically(out / "sites" / name / "site.toml", tomli_w.dumps(settings))
-        _federate(run)
+        _federate(run, server_folder)
         require_finished(run)
         return run
 
 
-def _federate(run: RunFolder) -> None:
-    # The authority and the keys last for one attempt, so a finished run holds no secret.
-    server_folder = run.path / ".server"
-    shutil.rmtree(server_folder, ignore_errors=True)
+def _federate(run: RunFolder, server_folder: Path) -> None:
     port = free_port()
     settings = ServerSettings(names=("127.0.0.1",), port=port, listen=f"127.0.0.1:{port}")
     home = create_server(server_folder, settings)
     names = run.study.federation.sites
     tell(f"Starting a server and {len(names)} sites, over TLS on 127.0.0.1:{port}.")
     try:
-        with Children() as children:
+        with Children(lambda warning: warning == run.status().message) as children:
             arguments = ["server", "start", f"--dir={home.path}", f"--simulation={run.path}"]
             children.start("the server", arguments, run.path / "server.log", threads=1)
             for name in names:

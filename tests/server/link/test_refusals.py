@@ -1,5 +1,8 @@
 """What the server's port refuses. Each site here is a real connection with a real key."""
 
+import socket
+import ssl
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -13,12 +16,14 @@ from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 
 from fedheart.errors import FedheartError
 from fedheart.transport import ENROL_PATH, MAX_REQUEST_BYTES
+from fedheart.transport.enrolment import trusting
 from fedheart.transport.parcels import pack
 from fedheart_client.home import NetworkSettings, SiteHome
 from fedheart_client.link.connection import Connection, NotEnrolledError
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
 from fedheart_client.setup import set_up_site
+from fedheart_server.link import connections
 from fedheart_server.link.fleet import PATHS
 from fedheart_server.link.listener import listening
 from fedheart_server.link.register import Register
@@ -212,3 +217,33 @@ def test_a_stranger_who_asks_too_often_is_slowed_and_a_site_at_that_address_is_n
     assert 429 in statuses
     for _ in range(20):
         north.heartbeat()
+
+
+def test_connections_that_say_nothing_too_much_or_are_too_many_are_closed(server, monkeypatch):
+    context = trusting((server.server.tls / "authority.pem").read_text())
+
+    def dial():
+        plain = socket.create_connection(server.settings.listen_address, timeout=30)
+        return context.wrap_socket(plain, server_hostname="127.0.0.1")
+
+    def heard(connection, request):
+        with suppress(ConnectionError, ssl.SSLError):
+            connection.sendall(request)
+            return connection.recv(12)
+        return b""
+
+    greeting = b"GET /v1/hello HTTP/1.1\r\nHost: here\r\n"
+    with dial() as wordy:
+        assert heard(wordy, greeting + b"Long: " + b"x" * 200_000) in (b"", b"HTTP/1.1 400")
+    monkeypatch.setattr(connections, "IDLE_S", 0.2)
+    with dial() as silent:
+        assert heard(silent, greeting) == b""
+    monkeypatch.undo()
+    with ExitStack() as stack:
+        for _ in range(connections.MAX_FROM_ONE_ADDRESS - 5):
+            held = stack.enter_context(dial())
+        assert heard(held, greeting + b"\r\n") == b"HTTP/1.1 200"
+        with suppress(ConnectionError, ssl.SSLError):
+            for _ in range(10):
+                held = stack.enter_context(dial())
+            assert heard(held, greeting + b"\r\n") == b""
