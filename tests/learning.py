@@ -49,8 +49,7 @@ class Thresholds(nn.Module):
         self.dropout = nn.Dropout2d(dropout)
 
     def forward(self, image):
-        middle = image[:, image.shape[1] // 2, None]
-        return -40 * (self.dropout(middle) - self.levels).abs()
+        return -40 * (self.dropout(image) - self.levels).abs()
 
 
 def threshold_model(plan, dropout=0.0):

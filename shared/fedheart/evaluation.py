@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from fedheart.cases import Case, LeftOut, LoadedCase, load_case
-from fedheart.diagnoses import diagnosis_of
+from fedheart.cases import Case, LeftOut, LoadedCase
 from fedheart.errors import FedheartError
 from fedheart.figures import METRICS, MISTAKES, PATIENTS, confusion
 from fedheart.inference import Prediction
@@ -25,6 +25,8 @@ class Evaluation:
     columns: dict[str, Mapping[str, str]] = field(default_factory=dict)
     """What is recorded about each patient."""
     left_out: list[LeftOut] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    """By name, pages for the site to keep. They never leave it."""
 
 
 def by_patient(cases: Iterable[Case]) -> dict[str, list[Case]]:
@@ -40,24 +42,16 @@ def evaluate(
     """Score every patient. `track` wraps the list of patients, to show progress."""
     evaluation, patients = Evaluation(), by_patient(cases)
     for patient in track(list(patients)):
-        scores, comparisons = [], []
+        judged = []
         cines: dict[object, Prediction] = {}
         for case in patients[patient]:
             try:
-                score, comparison = _compare(model, case, cines)
+                judged.append(_judge(model, case, cines))
             except FedheartError as error:
                 evaluation.left_out.append(LeftOut(case.name, str(error)))
-            else:
-                scores.append(score)
-                comparisons.append(comparison)
-        if comparisons:
+        if judged:
             columns = evaluation.columns[patient] = patients[patient][0].columns
-            evaluation.rows[patient] = {
-                PATIENTS: 1.0,
-                **patient_scores(scores),
-                **model.task.clinic.figures(comparisons, columns, model.calibration),
-                **_diagnosis(model, comparisons, columns),
-            }
+            evaluation.rows[patient] = _row(model, judged, columns)
     return evaluation
 
 
@@ -86,41 +80,52 @@ def patient_scores(cases: Sequence[Row]) -> dict[str, float]:
     return combined
 
 
-def segmentation_of(prediction: Prediction, phase: str | None) -> Segmentation:
-    spacing_mm = prediction.scan.spacing_mm
+def segmentation_of(plan: Plan, prediction: Prediction, phase: str | None) -> Segmentation:
     return Segmentation(
-        prediction.labels, prediction.structures, spacing_mm, phase, prediction.sample_voxels
+        prediction.labels,
+        prediction.structures,
+        prediction.scan.spacing_mm,
+        phase if prediction.scan.frames == 1 else None,
+        prediction.sample_voxels,
+        unlearnt=frozenset(plan.structures).difference(plan.learnt),
     )
 
 
-def _compare(
-    model: Model, case: Case, cines: dict[object, Prediction]
-) -> tuple[dict[str, float], Comparison]:
-    """A frame of a cine is judged within the whole cine, which also tests the choice of phase."""
-    loaded = load_case(case, model.structures)
-    if loaded.labels is None:
-        raise FedheartError("It has no label file.")
+class _Judged(NamedTuple):
+    case: Case
+    loaded: LoadedCase
+    prediction: Prediction
+    """Of the whole cine for a frame of one, which also tests the choice of phase."""
+
+
+def _judge(model: Model, case: Case, cines: dict[object, Prediction]) -> _Judged:
+    loaded = model.task.load(case, model.structures)
     if case.frame is None:
-        predicted = segmentation_of(model.predict(loaded.scan), case.phase)
-    else:
-        if case.image not in cines:
-            cines[case.image] = model.predict(case.image.read())
-        predicted = segmentation_of(cines[case.image], None)
-    frame = case.frame or 0
-    annotated = loaded.annotated.intersection(model.plan.learnt)
-    scores = case_scores(model.plan, predicted.labels[..., frame], loaded)
-    return scores, Comparison(predicted, loaded.labels, annotated, frame)
+        return _Judged(case, loaded, model.predict(loaded.scan))
+    if case.image not in cines:
+        cines[case.image] = model.predict(case.image.read())
+    return _Judged(case, loaded, cines[case.image])
 
 
-def _diagnosis(
-    model: Model, comparisons: Sequence[Comparison], columns: Mapping[str, str]
-) -> dict[str, float]:
-    """Every cell of the confusion matrix, as 1 for the patient's own and 0 for the others."""
+def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) -> dict[str, float]:
+    exam, scores, comparisons = {}, [], []
+    for case, loaded, prediction in judged:
+        predicted = segmentation_of(model.plan, prediction, case.phase)
+        exam[id(prediction)] = predicted
+        if loaded.labels is not None:
+            frame = case.frame if predicted.labels.shape[3] > 1 and case.frame else 0
+            annotated = loaded.annotated.intersection(model.plan.learnt)
+            scores.append(case_scores(model.plan, predicted.labels[..., frame], loaded))
+            comparisons.append(Comparison(predicted, loaded.labels, annotated, frame))
+    row = {PATIENTS: 1.0, **patient_scores(scores)}
+    if comparisons:
+        row |= model.task.clinic.figures(comparisons, columns, model.calibration)
     classes = model.plan.diagnoses
-    if (recorded := diagnosis_of(columns, classes)) is None:
-        return {}
-    exam = list({id(c.predicted.labels): c.predicted for c in comparisons}.values())
-    if (probabilities := model.classify(model.task.clinic.features(exam, columns))) is None:
-        return {}
-    cell = recorded, max(classes, key=probabilities.__getitem__)
-    return {confusion(a, b): float((a, b) == cell) for a in classes for b in classes}
+    if recorded := model.task.diagnosis_of(columns, classes):
+        probabilities = judged[0].prediction.diagnosis or model.classify(
+            model.task.clinic.features(list(exam.values()), columns)
+        )
+        if probabilities:  # Every cell of the confusion matrix is a figure: 1 for the patient's.
+            cell = recorded, max(classes, key=probabilities.__getitem__)
+            row |= {confusion(a, b): float((a, b) == cell) for a in classes for b in classes}
+    return row

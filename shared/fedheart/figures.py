@@ -10,6 +10,8 @@ SCORE = "score"
 METRICS = ("dice", "precision", "recall", "hd_mm", "hd95_mm", "asd_mm")
 MISTAKES = ("missed", "false")
 """1 for a patient in whom a structure was not found, or was found where there is none."""
+PROPAGATED = "propagated_dice"
+"""Of the atlas labels alone, carried onto a patient whose diagnosis is known."""
 
 
 def confusion(recorded: str, predicted: str) -> str:
@@ -20,6 +22,7 @@ def figure_names(plan: Plan) -> frozenset[str]:
     return frozenset(
         {PATIENTS, SCORE}
         | {f"{metric}/{name}" for metric in METRICS + MISTAKES for name in plan.structures}
+        | {f"{PROPAGATED}/{name}" for name in plan.structures if plan.task_record.atlases}
         | {confusion(a, b) for a in plan.diagnoses for b in plan.diagnoses}
         | plan.task_record.clinic.figure_names(plan.structures)
     )

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from fedheart.hardware import mixed_precision
 from fedheart.networks import channels_last
 from fedheart.plan import Plan
+from fedheart.recipe import CLASSIFIER, SEGMENTER
 from fedheart.scans import Scan
-from fedheart.views import View, neighbours, view_of
+from fedheart.views import View
 
 FRAMES_TO_LOCATE = 3
 WINDOW_MARGIN = 0.15
@@ -39,13 +40,16 @@ class Prediction:
     """float16 (x, y, z, t): the spread of the samples, from 0 (all agree) to 1."""
     sample_voxels: np.ndarray
     """Each sample's count of the scan's voxels: (samples, structures, slices, t)."""
+    diagnosis: dict[str, float] | None = None
+    """Each class's probability, from a classifier that sees the labels or the image."""
 
 
 @torch.no_grad()
-def segment(network: nn.Module, plan: Plan, scan: Scan, samples: int) -> Prediction:
+def segment(
+    networks: nn.ModuleDict, plan: Plan, scan: Scan, view: View, samples: int
+) -> Prediction:
     """Average `samples` dropout samples. One sample is a plain pass, with no dropout."""
-    view = view_of(scan, plan)
-    segmenter = _Segmenter(network.eval(), plan)
+    segmenter = _Segmenter(networks.eval()[SEGMENTER], plan)
     window = segmenter.locate(view, scan.data.shape[3])
     labels = np.empty(scan.data.shape, np.uint8)
     uncertainty = np.empty(scan.data.shape, np.float16)
@@ -62,7 +66,21 @@ def segment(network: nn.Module, plan: Plan, scan: Scan, samples: int) -> Predict
         erase_small_pieces(labels[..., frame], plan.min_piece)
         counts.append(voxels.cpu().numpy() * view.voxels_per_pixel)
     sample_voxels = np.stack(counts, axis=-1).round().astype(np.int64)
-    return Prediction(scan, plan.structures, labels, uncertainty, sample_voxels)
+    diagnosis = None
+    if plan.classifier_sees:
+        logits = class_logits(networks, plan, image[:, None], segmenter.probabilities(image))
+        diagnosis = dict(zip(plan.diagnoses, logits.mean(0).softmax(0).tolist(), strict=True))
+    return Prediction(scan, plan.structures, labels, uncertainty, sample_voxels, diagnosis)
+
+
+def class_logits(
+    networks: nn.ModuleDict, plan: Plan, images: Tensor, probabilities: Tensor
+) -> Tensor:
+    """The classifier's answer on images (batch, 1, *size) and the segmenter's softmax of them."""
+    channels = {"image": images, "labels": probabilities[:, 1:]}
+    with mixed_precision(images.device):
+        inputs = torch.cat([channels[name] for name in plan.classifier_sees], 1)
+        return networks[CLASSIFIER](inputs).float()
 
 
 def _plausible(probabilities: Tensor, plan: Plan) -> Tensor:
@@ -99,9 +117,8 @@ class _Segmenter:
 
     def probabilities(self, image: Tensor) -> Tensor:
         """(planes, *size) to (planes, classes, *size)."""
-        inputs = image[neighbours(len(image), self.plan.context)]
         with mixed_precision(self.device):
-            batches = inputs.split(max(1, PIXELS_PER_PASS // image[0].numel()))
+            batches = image[:, None].split(max(1, PIXELS_PER_PASS // image[0].numel()))
             logits = torch.cat([self.network(channels_last(batch)) for batch in batches])
         result = logits.float().contiguous().softmax(1)
         for value in self.unlearnt:  # Training could not tell it from the background.

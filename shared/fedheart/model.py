@@ -16,9 +16,11 @@ from fedheart.inference import Prediction, segment
 from fedheart.model_file import read_model
 from fedheart.networks import build_networks, layout_of, load_weights
 from fedheart.plan import Plan
-from fedheart.recipe import CLASSIFIER, SEGMENTER
+from fedheart.recipe import CLASSIFIER
 from fedheart.scans import Scan, read_scan
 from fedheart.tasks import Task
+from fedheart.views import view_of
+from fedheart.weights import TEMPLATE, Weights
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Model:
     networks: nn.ModuleDict
     calibration: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    template: Weights = field(default_factory=dict)
 
     @property
     def task(self) -> Task:
@@ -44,9 +47,9 @@ class Model:
         """Label every frame of `scan`, with the plan's number of dropout samples by default."""
         if not isinstance(scan, Scan):
             scan = read_scan(Path(scan))
-        return segment(
-            self.networks[SEGMENTER], self.plan, scan.blanked(), samples or self.plan.samples
-        )
+        scan = scan.blanked()
+        view = view_of(scan, self.plan, self.template)
+        return segment(self.networks, self.plan, scan, view, samples or self.plan.samples)
 
     @torch.no_grad()
     def classify(self, features: np.ndarray | None) -> dict[str, float] | None:
@@ -60,6 +63,7 @@ class Model:
 def load_model(path: str | PathLike[str], device: str = "auto") -> Model:
     """Open a model file, or the model of a run's folder."""
     card, weights = read_model(Path(path))
+    template = {name: weights.pop(name) for name in list(weights) if name.startswith(TEMPLATE)}
     expected = {tensor.name: tensor.shape for tensor in layout_of(card.plan).tensors}
     if {name: array.shape for name, array in weights.items()} != expected or not all(
         np.isfinite(array).all() for array in weights.values()
@@ -67,4 +71,4 @@ def load_model(path: str | PathLike[str], device: str = "auto") -> Model:
         raise FedheartError(f"{path} is damaged: its weights do not fit its plan. Copy it again.")
     networks = build_networks(card.plan, pick_device(device))
     load_weights(networks, weights)
-    return Model(card.plan, networks, card.calibration, card.provenance)
+    return Model(card.plan, networks, card.calibration, card.provenance, template)

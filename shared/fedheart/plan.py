@@ -23,7 +23,6 @@ class Inherited(Record):
     recipe: str
     spacing_mm: PositiveFloat | None
     patch: tuple[PositiveInt, ...]
-    context: int
     segmenter: NetworkSpec
 
 
@@ -79,12 +78,12 @@ def make_plan(study: Study, fingerprints: Iterable[Fingerprint], start: Plan | N
         all_gpu=all(site.device == "cuda" for site in sites),
         annotated=tuple(name for name in study.structure_names if name in annotated),
         diagnosed=any(site.diagnosed_patients for site in sites),
-        inherited=start and _inherited(study, start),
+        inherited=start and inherited(study, start),
     )
     return plan_for(study, consortium)
 
 
-def _inherited(study: Study, start: Plan) -> Inherited:
+def inherited(study: Study, start: Plan) -> Inherited:
     if (start.task, start.structures) != (study.task, study.structure_names):
         raise FedheartError(
             f"The starting model labels {', '.join(start.structures)} for the task {start.task}. "
@@ -94,7 +93,6 @@ def _inherited(study: Study, start: Plan) -> Inherited:
         recipe=start.recipe,
         spacing_mm=start.spacing_mm,
         patch=start.patch,
-        context=start.context,
         segmenter=start.networks[SEGMENTER],
     )
 
@@ -128,7 +126,6 @@ def plan_for(study: Study, consortium: Consortium) -> Plan:
             recipe,
             spacing_mm=kept.spacing_mm,
             patch=kept.patch,
-            context=kept.context,
             networks=networks,
         )
     return Plan(

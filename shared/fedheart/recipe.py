@@ -77,6 +77,8 @@ class StagePlan(Record):
     optimiser: Optimiser
     loss: Literal["dice", "exponential-logarithmic"] = "dice"
     """Of a stage that trains on label maps. Each is added to cross-entropy."""
+    settings: dict[str, float] = Field(default_factory=dict)
+    """Numbers that only its objective knows, such as the weights of its losses."""
     validations: PositiveInt = 8
     """How many times in the stage the global model is scored on validation patients."""
 
@@ -91,8 +93,6 @@ class Recipe(Record):
     """Of the grid that the networks see."""
     patch: tuple[PositiveInt, ...]
     """Its length is the networks' number of dimensions."""
-    context: int = 0
-    """How many slices on either side a 2D network sees too."""
     augmentation: Augmentation
     networks: dict[str, NetworkSpec]
     stages: tuple[StagePlan, ...]
@@ -106,6 +106,8 @@ class Recipe(Record):
     """A structure is left out of a frame in which its probability nowhere reaches this."""
     exclusive: tuple[tuple[str, ...], ...] = ()
     """Groups of structures, such as each view's own, of which a frame shows only one."""
+    classifier_sees: tuple[Literal["labels", "image"], ...] = ()
+    """The channels of a classifier network. With none, it takes the task's measurements."""
 
     @property
     def main_stage(self) -> StagePlan:

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fedheart.config import Settings, load_toml, unknown
-from fedheart.protocol.settings import FederationSettings
-from fedheart.tasks import Task, get_task, task_names
+from fedheart.config import Settings, load_toml, unknown, validate
+from fedheart.errors import FedheartError
+from fedheart.protocol.settings import FederationSettings, Sha256
+from fedheart.tasks import Options, Task, get_task, task_names
 
 
 def _folded(value: Any) -> Any:
@@ -58,6 +59,10 @@ class Study(Settings):
     """The classifier's classes, in place of the task's own. An empty list trains none."""
     protocol: str = Field("", max_length=4000)
     """How the sites draw their contours, in words. The model file repeats it."""
+    atlases: Sha256 | None = None
+    """The hash of the task's atlases, if it has any. `--atlases` fills it in."""
+    options: dict[str, bool | int | float | Keyword] = Field(default_factory=dict)
+    """The task's own settings."""
     training: Training = Training()
     federation: FederationSettings = FederationSettings()
 
@@ -69,6 +74,12 @@ class Study(Settings):
             raise ValueError(unknown("recipe", self.recipe, self.task_record.recipes))
         if self.diagnoses is not None and len(self.diagnoses) == 1:
             raise ValueError("diagnoses: name at least two classes, or none")
+        if self.atlases and not self.task_record.atlases:
+            raise ValueError(f"atlases: the task {self.task} uses none")
+        try:
+            validate(self.task_record.options, self.options, "options")
+        except FedheartError as error:
+            raise ValueError(str(error)) from None
         return self
 
     @property
@@ -76,8 +87,12 @@ class Study(Settings):
         return get_task(self.task)
 
     @property
+    def task_options(self) -> Options:
+        return self.task_record.options.model_validate(self.options)
+
+    @property
     def structure_names(self) -> tuple[str, ...]:
-        return self.structures or self.task_record.structures
+        return self.task_options.structures(self.structures or self.task_record.structures)
 
     @property
     def diagnosis_names(self) -> tuple[str, ...]:

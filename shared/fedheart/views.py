@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fedheart.plan import Plan
 from fedheart.scans import Scan
+from fedheart.weights import TEMPLATE, Weights
 
 
 class View(Protocol):
@@ -30,8 +31,10 @@ class View(Protocol):
         """The inverse of `to_network`."""
 
 
-def view_of(scan: Scan, plan: Plan) -> View:
-    return resolve_name(plan.task_record.view)(scan, plan)
+def view_of(scan: Scan, plan: Plan, template: Weights) -> View:
+    """A view that aligns scans takes the arrays of the `template` as keyword arguments."""
+    arrays = {name.removeprefix(TEMPLATE): array for name, array in template.items()}
+    return resolve_name(plan.task_record.view)(scan, plan, **arrays)
 
 
 def labels_to_network(view: View, labels: np.ndarray) -> Tensor:
@@ -39,10 +42,3 @@ def labels_to_network(view: View, labels: np.ndarray) -> Tensor:
     source = torch.tensor(labels)
     values = torch.arange(int(labels.max()) + 1).view(-1, 1, 1, 1)
     return view.to_network((source == values).float()).max(1).indices.to(torch.uint8)
-
-
-def neighbours(planes: int, context: int) -> Tensor:
-    """For each plane, those that the network sees with it. The end planes repeat."""
-    return (torch.arange(planes)[:, None] + torch.arange(-context, context + 1)).clamp(
-        0, planes - 1
-    )

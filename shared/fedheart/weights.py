@@ -11,6 +11,9 @@ from fedheart.config import Record
 Weights = dict[str, NDArray[np.float32]]
 """Tensors by name, `NETWORK.KEY`. Integer counters are not weights, and never travel."""
 
+TEMPLATE = "template."
+"""Begins the names of the arrays in a model file that come from atlases, and are not trained."""
+
 
 class TensorSpec(Record):
     name: str

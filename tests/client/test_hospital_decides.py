@@ -132,7 +132,7 @@ def test_requests_that_the_approved_study_does_not_cover_are_refused(alone):
     request, plan = call.request, call.request.plan
     one_step = plan.stages[0].model_copy(update={"steps_per_round": 1, "batch_size": 1})
     network = plan.networks["segmenter"].model_copy(update={"channels": (64, 64)})
-    kept = Inherited(recipe="quick", spacing_mm=5, patch=(32, 32), context=1, segmenter=network)
+    kept = Inherited(recipe="quick", spacing_mm=5, patch=(32, 32), segmenter=network)
     inherited = plan.consortium.model_copy(update={"inherited": kept})
     for changes in (
         {"plan": plan.model_copy(update={"stages": (one_step,)})},

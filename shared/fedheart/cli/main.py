@@ -74,6 +74,7 @@ def _root(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="fedheart")
     except FedheartError as error:

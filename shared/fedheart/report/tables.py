@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betaincinv
 
-from fedheart.figures import confusion
+from fedheart.figures import PROPAGATED, confusion
 from fedheart.plan import Plan
 from fedheart.tally import Moments, Tally
 from fedheart.tasks.clinic import Table
@@ -23,6 +23,7 @@ _COLUMNS = {
 def evaluation_tables(plan: Plan, tally: Tally) -> list[Table]:
     return [
         *_segmentation(plan.structures, tally),
+        *_propagation(plan.structures, tally),
         *plan.task_record.clinic.tables(tally),
         *_diagnosis(plan.diagnoses, tally),
     ]
@@ -62,6 +63,17 @@ def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
         "Dice 0 and no distance; the last two columns count those patients."
     )
     return [Table("Segmentation", header, rows, note)] if rows else []
+
+
+def _propagation(structures: Sequence[str], tally: Tally) -> list[Table]:
+    rows = tuple(
+        (name, mean_text(dice), mean_text(tally.get(f"dice/{name}")))
+        for name in structures
+        if (dice := tally.get(f"{PROPAGATED}/{name}"))
+    )
+    header = ("Structure", "Dice of propagation alone", "Dice of the model")
+    note = "Propagation is told the diagnosis, to choose its atlas. The model is not."
+    return [Table("What the network adds to the atlases", header, rows, note)] if rows else []
 
 
 def _diagnosis(classes: Sequence[str], tally: Tally) -> list[Table]:

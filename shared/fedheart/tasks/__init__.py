@@ -4,7 +4,7 @@ A package adds a task through the `fedheart.tasks` entry point. Importing a task
 so the record names its torch code as `module:attribute`, which `pkgutil.resolve_name` loads.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -12,14 +12,23 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from fedheart.config import unknown
+from fedheart.config import Settings, unknown
 from fedheart.errors import FedheartError
 
 if TYPE_CHECKING:
+    from fedheart.cases import Case, LoadedCase
     from fedheart.plan import Consortium
     from fedheart.recipe import Recipe
     from fedheart.study import Study
     from fedheart.tasks.clinic import Clinic
+
+
+class Options(Settings):
+    """A study's `[options]`. A task that has any adds them in a subclass."""
+
+    def structures(self, named: tuple[str, ...]) -> tuple[str, ...]:
+        """What the model labels under these options, given what the study names."""
+        return named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +51,27 @@ class Task:
     """The study of `fedheart demo`, apart from `task`."""
     demo_patients: int
     """At each of the demo's hospitals."""
+    options: type[Options] = Options
+    atlases: str | None = None
+    """A `fedheart.atlases.Atlases`. They supply the labels, so a case may then have none."""
+    loader: str = "fedheart.cases:load_case"
+    """Reads a case, as `load` does."""
+    site_results: str | None = None
+    """A function of model, cohort and test evaluation, which adds to the last."""
+    diagnosis_spelling: Callable[[str], str | None] = str.strip
+    """From a diagnosis as users write it to the name of its class."""
+
+    def load(self, case: "Case", structures: Sequence[str]) -> "LoadedCase":
+        loaded = resolve_name(self.loader)(case, structures)
+        if loaded.labels is None and self.atlases is None:
+            raise FedheartError("It has no label file.")
+        return loaded
+
+    def diagnosis_of(self, columns: Mapping[str, str], classes: Sequence[str]) -> str | None:
+        """The class that `columns` record, in any letter case; None for any other diagnosis."""
+        recorded = columns.get("diagnosis", "")
+        wanted = (self.diagnosis_spelling(recorded) or recorded).casefold()
+        return next((name for name in classes if name.casefold() == wanted), None)
 
     def write_phantoms(self, folder: Path, site: int, patients: int, seed: int = 0) -> None:
         """Write the data folder of phantom hospital number `site`. It states its label values."""

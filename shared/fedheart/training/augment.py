@@ -64,11 +64,13 @@ def _matrices(centres: Tensor, settings: Augmentation) -> Tensor:
     return matrices
 
 
-def resample(maps: Tensor, points: Tensor, mode: str) -> Tensor:
-    """The values of `maps` at `points`, and zero outside."""
+def resample(maps: Tensor, points: Tensor, mode: str, outside: str = "zeros") -> Tensor:
+    """The values of `maps` at `points`, which are in pixels."""
     sides = maps.shape[2:]
     grid = [(2 * points[..., axis] + 1) / sides[axis] - 1 for axis in reversed(range(len(sides)))]
-    return functional.grid_sample(maps.float(), torch.stack(grid, -1), mode, align_corners=False)
+    return functional.grid_sample(
+        maps.float(), torch.stack(grid, -1), mode, outside, align_corners=False
+    )
 
 
 def vary_intensities(images: Tensor, settings: Augmentation) -> Tensor:

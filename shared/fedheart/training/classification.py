@@ -5,8 +5,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.cases import load_case
-from fedheart.diagnoses import diagnosis_of
 from fedheart.evaluation import by_patient, segmentation_of
 from fedheart.figures import PATIENTS, SCORE
 from fedheart.model import Model
@@ -21,6 +19,8 @@ FEATURE_NOISE = 0.15
 
 class Classification:
     """Each patient gives two examples: measured on the model's labels, and on the reference."""
+
+    capturable = True
 
     def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None:
         self.model, self.stage = model, stage
@@ -55,13 +55,16 @@ def _measured(model: Model, cohort: Cohort, split: str) -> dict[str, tuple[str, 
     measured = {}
     for patient, cases in by_patient(cohort.split(split)).items():
         columns = cases[0].columns
-        if (name := diagnosis_of(columns, model.plan.diagnoses)) is None:
+        if (name := model.task.diagnosis_of(columns, model.plan.diagnoses)) is None:
             continue
         predicted, drawn = [], []
         for case in cases:
-            loaded = load_case(case, model.structures)
-            predicted.append(segmentation_of(model.predict(loaded.scan, samples=1), case.phase))
-            if loaded.labels is not None and loaded.annotated >= set(model.plan.learnt):
+            loaded = model.task.load(case, model.structures)
+            prediction = model.predict(loaded.scan, samples=1)
+            predicted.append(segmentation_of(model.plan, prediction, case.phase))
+            if loaded.labels is None:
+                continue
+            if model.plan.known(loaded.annotated, loaded.labels) >= set(model.plan.learnt):
                 labels, spacing_mm = loaded.labels[..., None], loaded.scan.spacing_mm
                 drawn.append(Segmentation(labels, model.structures, spacing_mm, case.phase))
         # `predict` may be given one of a patient's scans, so each is an example too.

@@ -7,22 +7,24 @@ stamp, and the folders of cases that are no longer offered are erased.
 import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fedheart import __version__
-from fedheart.cases import Case, LeftOut, load_case
+from fedheart.atlases import Atlases
+from fedheart.cases import Case, LeftOut, LoadedCase
 from fedheart.config import Record, validate
-from fedheart.diagnoses import diagnosis_of
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
 from fedheart.fingerprint import Fingerprint, Geometry, typical
 from fedheart.plan import Consortium, Plan, plan_for
+from fedheart.scans.anatomy import identity
 from fedheart.study import Study
 from fedheart.views import labels_to_network, view_of
 
@@ -30,6 +32,7 @@ from fedheart.views import labels_to_network, view_of
 class _Facts(Record):
     geometry: Geometry
     annotated: tuple[str, ...]
+    shown: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,16 @@ class Prepared:
 
 class Cohort:
     def __init__(
-        self, study: Study, cases: Iterable[Case], left_out: Iterable[LeftOut], cache: Path
+        self,
+        study: Study,
+        cases: Iterable[Case],
+        left_out: Iterable[LeftOut],
+        cache: Path,
+        atlases: Atlases | None = None,
     ) -> None:
         """Check `cases`. `cache` belongs to their data set alone: all else in it is erased."""
-        self.study, self.cache = study, cache
+        self.study, self.task, self.cache, self.atlases = study, study.task_record, cache, atlases
+        self.template = atlases.template if atlases else {}
         self.left_out = list(left_out)
         self.cases: list[Case] = []
         self._facts: dict[str, _Facts] = {}
@@ -61,6 +70,8 @@ class Cohort:
         kept = {self._folder(case) for case in self.cases}
         for folder in set(cache.glob("*")) - kept:
             shutil.rmtree(folder)
+        if not atlases:
+            self._forget_unused_names()
 
     def split(self, name: str) -> list[Case]:
         return [case for case in self.cases if case.split == name]
@@ -75,10 +86,11 @@ class Cohort:
         training = [case for case in cases if case.split == "train"]
         facts = [self._facts[case.stamp] for case in training]
         annotated = {name for fact in facts for name in fact.annotated}
+        annotated.update(self.study.structure_names if self.atlases else ())
         diagnosed = {
             case.patient
             for case in training
-            if diagnosis_of(case.columns, self.study.diagnosis_names) is not None
+            if self.task.diagnosis_of(case.columns, self.study.diagnosis_names)
         }
         return Fingerprint(
             train_patients=counts["train"],
@@ -92,36 +104,70 @@ class Cohort:
         )
 
     def prepared(self, case: Case, plan: Plan) -> Prepared:
-        key = _digest(plan.task, plan.structures, plan.spacing_mm, plan.patch)
-        path = self._folder(case) / f"{key}.safetensors"
+        tensors = self._tensors(case, plan, lambda: self.task.load(case, plan.structures))
+        return Prepared(**tensors, annotated=self._facts[case.stamp].annotated)
+
+    def cached(
+        self, case: Case, key: object, make: Callable[[], dict[str, Tensor]]
+    ) -> dict[str, Tensor]:
+        """Tensors derived from a case, made once for each `key`, and erased with the case."""
+        path = self._folder(case) / f"{_digest(self.study.atlases, key)}.safetensors"
         if not path.exists():
-            loaded = load_case(case, plan.structures)
-            assert loaded.labels is not None
-            view = view_of(loaded.scan, plan)
-            image, labels = view.image(0).half(), labels_to_network(view, loaded.labels)
-            content = save({"image": image.contiguous(), "labels": labels.contiguous()})
+            content = save({name: tensor.contiguous() for name, tensor in make().items()})
             write_atomically(path, content, private=True)
-        return Prepared(**load_file(path), annotated=self._facts[case.stamp].annotated)
+        return load_file(path)
+
+    def _tensors(self, case: Case, plan: Plan, load: Callable[[], LoadedCase]) -> dict[str, Tensor]:
+        def make() -> dict[str, Tensor]:
+            loaded = load()
+            view = view_of(loaded.scan, plan, self.template)
+            image = view.image(0).half()
+            if loaded.labels is None:
+                return {"image": image, "labels": torch.zeros_like(image, dtype=torch.uint8)}
+            return {"image": image, "labels": labels_to_network(view, loaded.labels)}
+
+        return self.cached(case, (plan.task, plan.structures, plan.spacing_mm, plan.patch), make)
+
+    def _forget_unused_names(self) -> None:
+        """A structure that has a value, but is in no label file, is not annotated here.
+
+        Sites often share one list of values, and to take it at its word would teach the model
+        that the structure is background.
+        """
+        shown = {name for facts in self._facts.values() for name in facts.shown}
+        unused = {identity(name) for name in self.study.structure_names if name not in shown}
+        for stamp, facts in self._facts.items():
+            annotated = tuple(name for name in facts.annotated if name in shown)
+            self._facts[stamp] = facts.model_copy(update={"annotated": annotated})
+        for index, case in enumerate(self.cases):
+            values = {n: v for n, v in case.label_values.items() if identity(n) not in unused}
+            self.cases[index] = replace(case, label_values=values)
 
     def _folder(self, case: Case) -> Path:
         return self.cache / _digest(case.stamp)
 
     def _check(self, case: Case) -> _Facts:
-        structures = self.study.structure_names
-        path = self._folder(case) / f"{_digest(self.study.task, structures)}.json"
+        study, structures = self.study, self.study.structure_names
+        if self.atlases and case.split != "test":
+            known = self.atlases.diagnoses
+            if not self.task.diagnosis_of(case.columns, known):
+                raise FedheartError(
+                    f"Its diagnosis has no atlas. Record one of {', '.join(known)}."
+                )
+        path = self._folder(case) / f"{_digest(study.task, structures, study.atlases)}.json"
         if path.exists():
             return _Facts.model_validate_json(path.read_bytes())
-        loaded = load_case(case, structures)
-        if loaded.labels is None:
-            raise FedheartError("It has no label file.")
-        if not loaded.annotated:
-            raise FedheartError(f"Its labels name none of the study's {', '.join(structures)}.")
+        loaded = self.task.load(case, structures)
+        values = [] if loaded.labels is None else np.unique(loaded.labels).tolist()
+        if values == [0]:
+            raise FedheartError(f"Its labels show none of the study's {', '.join(structures)}.")
         # What the task refuses must show now, and not in the middle of a round.
         alone = Consortium(geometry=None, all_gpu=False, annotated=structures, diagnosed=False)
-        view_of(loaded.scan, plan_for(self.study, alone)).image(0)
+        self._tensors(case, plan_for(study, alone), lambda: loaded)
         facts = _Facts(
             geometry=_geometry(loaded.scan.data.shape[:3], loaded.scan.spacing_mm),
             annotated=tuple(sorted(loaded.annotated)),
+            shown=tuple(structures[value - 1] for value in values if value),
         )
         write_atomically(path, facts.model_dump_json(), private=True)
         return facts

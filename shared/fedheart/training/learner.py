@@ -39,7 +39,7 @@ class Learner:
         self, plan: Plan, cohort: Cohort, device: torch.device, proximal_mu: float = 0
     ) -> None:
         self.plan, self.cohort, self.proximal_mu = plan, cohort, proximal_mu
-        self.model = Model(plan, build_networks(plan, device))
+        self.model = Model(plan, build_networks(plan, device), template=cohort.template)
         self._current: _Stage | None = None
 
     def load(self, weights: Weights) -> None:
@@ -71,7 +71,11 @@ class Learner:
 
     def evaluate(self, split: str, calibration: Mapping[str, float]) -> Evaluation:
         """The full evaluation, on the `validation` or the `test` patients."""
-        return evaluate(replace(self.model, calibration=calibration), self.cohort.split(split))
+        model = replace(self.model, calibration=calibration)
+        evaluation = evaluate(model, self.cohort.split(split))
+        if split == "test" and model.task.site_results:
+            resolve_name(model.task.site_results)(model, self.cohort, evaluation)
+        return evaluation
 
     def _stage(self, index: int) -> "_Stage":
         plan = self.plan.stages[index]
@@ -103,7 +107,8 @@ class _Stage:
             network.train(name in self.plan.trains)
         if self.step is None:
             state = [*networks.state_dict().values(), *self.optimisers.state().values()]
-            self.step = captured(self._step, state) if self.progress.is_cuda else self._step
+            as_graph = self.progress.is_cuda and self.objective.capturable
+            self.step = captured(self._step, state) if as_graph else self._step
         for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
             anchor.copy_(parameter.detach())
         self.total_loss.zero_()

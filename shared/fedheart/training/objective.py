@@ -15,6 +15,8 @@ class Objective(Protocol):
 
     patients: int
     """How many training patients it learns from. With none, the site sits the stage out."""
+    capturable: bool
+    """Whether `loss` never moves values to or from the device, and so can be a CUDA graph."""
 
     def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None: ...
 
@@ -22,7 +24,7 @@ class Objective(Protocol):
         """Make the round's examples ready, and say whether they are in new tensors."""
 
     def loss(self, progress: Tensor) -> Tensor:
-        """The loss on a random batch. It must not read values back from the device."""
+        """The loss on a random batch."""
 
     def validate(self) -> Rows:
         """Each validation patient's figures, with `figures.SCORE` among them."""

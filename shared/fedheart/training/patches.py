@@ -10,7 +10,6 @@ from fedheart.networks import channels_last
 from fedheart.plan import Plan
 from fedheart.training.augment import patch_points, resample, vary_intensities
 from fedheart.training.cohort import Prepared
-from fedheart.views import neighbours
 
 BYTES_PER_PIXEL = 3
 
@@ -18,35 +17,40 @@ BYTES_PER_PIXEL = 3
 @dataclass(frozen=True)
 class Batch:
     images: Tensor
-    """(batch, channels, *patch)."""
+    """(batch, 1, *patch)."""
     labels: Tensor
     """int64 (batch, 1, *patch)."""
     annotated: Tensor
     """bool (batch, structures): whether the patch's source labels that structure."""
+    cases: Tensor
+    """int64 (batch,): the case that each patch comes from."""
 
 
 class PatchBank:
     """The planes of some cases, padded to one size."""
 
-    def __init__(self, cases: Sequence[Prepared], plan: Plan, device: torch.device) -> None:
+    def __init__(
+        self, cases: Sequence[Prepared], plan: Plan, device: torch.device, weights: Tensor
+    ) -> None:
         self.plan = plan
         counts = torch.tensor([len(case.image) for case in cases])
         sizes = torch.tensor([case.image.shape[1:] for case in cases])
         shape = (int(counts.sum()), *sizes.amax(0).tolist())
         self.images = torch.zeros(shape, dtype=torch.float16, device=device)
         self.labels = torch.zeros(shape, dtype=torch.uint8, device=device)
-        groups, start = [], 0
+        start = 0
         for case in cases:
             planes, *size = case.image.shape
             place = (slice(start, start + planes), *map(slice, size))
             self.images[place], self.labels[place] = case.image.to(device), case.labels.to(device)
-            groups.append(start + neighbours(planes, plan.context))
             start += planes
 
         def for_each_plane(values: Tensor) -> Tensor:
             return values.repeat_interleave(counts, dim=0).to(device)
 
-        self.neighbours = torch.cat(groups).to(device)
+        self.cases = for_each_plane(torch.arange(len(cases)))
+        shares = for_each_plane(weights.double()).cumsum(0)
+        self.thresholds = (shares[:-1] / shares[-1]).float()
         self.sizes = for_each_plane(sizes.float())
         self.centres = for_each_plane(torch.stack([_centre(case.labels, plan) for case in cases]))
         known = [plan.known(case.annotated, case.labels.numpy()) for case in cases]
@@ -56,16 +60,15 @@ class PatchBank:
 
     def draw(self, count: int) -> Batch:
         settings, device = self.plan.augmentation, self.images.device
-        picks = torch.randint(len(self.images), (count,), device=device)
+        picks = torch.searchsorted(self.thresholds, torch.rand(count, device=device))
         anywhere = self.sizes[picks] * torch.rand_like(self.sizes[picks])
         on_anatomy = torch.rand(count, 1, device=device) < settings.foreground
         centres = torch.where(on_anatomy, self.centres[picks], anywhere)
         points = patch_points(centres, self.plan.patch, settings)
-        planes = self.images.index_select(0, self.neighbours[picks].flatten())
-        images = resample(planes.unflatten(0, (count, -1)), points, "bilinear")
+        images = resample(self.images.index_select(0, picks)[:, None], points, "bilinear")
         labels = resample(self.labels.index_select(0, picks)[:, None], points, "nearest")
         images = channels_last(vary_intensities(images, settings))
-        return Batch(images, labels.long(), self.annotated[picks])
+        return Batch(images, labels.long(), self.annotated[picks], self.cases[picks])
 
 
 def _centre(labels: Tensor, plan: Plan) -> Tensor:

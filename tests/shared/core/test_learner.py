@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedheart.networks import layout_of
-from fedheart.training import segmentation
+from fedheart.training import examples
 from tests.learning import learner_of, tiny_study
 
 DEVICES = [
@@ -64,11 +64,11 @@ def test_the_proximal_term_holds_a_site_near_the_global_model(hospital, tmp_path
 
 
 def test_data_larger_than_memory_is_taken_a_share_at_a_time(hospital, tmp_path, monkeypatch):
-    monkeypatch.setattr(segmentation, "memory_for_data", lambda device: 200_000)
+    monkeypatch.setattr(examples, "memory_for_data", lambda device: 200_000)
     learner, shares = learner_of(tiny_study(rounds=4), hospital, tmp_path), set()
     for n in range(4):
         learner.train(0, n, seed=n)
-        bank = learner._stage(0).objective.bank
+        bank = learner._stage(0).objective.examples.bank
         assert bank.images.nbytes + bank.labels.nbytes <= 200_000
         shares.add(bank.images.float().sum().item())
     assert len(shares) > 1

@@ -8,10 +8,12 @@ from fedheart.training.patches import PatchBank
 from tests.learning import CPU, plan_of, tiny_study
 
 
-def bank(labels, patch, context=0, **augmentation):
-    changes = {"patch": patch, "context": context, "augmentation": Augmentation(**augmentation)}
+def bank(labels, patch, weights=(1,), **augmentation):
+    changes = {"patch": patch, "augmentation": Augmentation(**augmentation)}
     cases = [Prepared(one.half(), one.byte(), ("lv",)) for one in labels]
-    return PatchBank(cases, plan_of(tiny_study()).model_copy(update=changes), CPU)
+    return PatchBank(
+        cases, plan_of(tiny_study()).model_copy(update=changes), CPU, torch.tensor(weights)
+    )
 
 
 @pytest.mark.parametrize("patch", [(4, 6), (4, 6, 2)])
@@ -36,10 +38,12 @@ def test_an_image_and_its_labels_are_warped_alike(patch):
     assert ((batch.images > 0.5) == batch.labels).float().mean() > 0.99
 
 
-def test_neighbouring_slices_never_come_from_another_case():
-    cases = [torch.ones(2, 8, 8), torch.full((3, 10, 12), 2)]
-    images = bank(cases, (4, 4), context=1).draw(40).images.round()
-    assert {tuple(image.unique().tolist()) for image in images} == {(1,), (2,)}
+def test_cases_are_drawn_in_proportion_to_their_weights():
+    torch.manual_seed(0)
+    cases = [torch.ones(2, 8, 8), torch.full((2, 10, 12), 2)]
+    batch = bank(cases, (4, 4), weights=[1, 3]).draw(2000)
+    assert torch.equal(batch.labels[:, 0, 0, 0], batch.cases + 1)
+    assert batch.cases.float().mean() == pytest.approx(0.75, abs=0.03)
 
 
 @pytest.mark.parametrize("mirror", [False, True])

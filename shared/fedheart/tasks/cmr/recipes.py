@@ -50,10 +50,9 @@ def quick(study: "Study", consortium: "Consortium") -> Recipe:
     recipe = Recipe(
         spacing_mm=1.5,
         patch=(96, 96),
-        context=1,
         augmentation=AUGMENTATION,
-        networks={SEGMENTER: _segmenter(study, "unet", (32, 64, 96, 128), 1, 2, dropout=0.05)},
-        stages=(_segmentation(100, 50, 8, _muon(0.006)),),
+        networks={SEGMENTER: _segmenter(study, "unet", (32, 64, 96, 128), 2, dropout=0.05)},
+        stages=(_segmentation(100, 45, 8, _muon(0.008)),),
         samples=8,
         turn_samples=True,
         min_piece=1,
@@ -70,9 +69,8 @@ def standard(study: "Study", consortium: "Consortium") -> Recipe:
     recipe = Recipe(
         spacing_mm=spacing_mm,
         patch=(side, side),
-        context=1,
         augmentation=AUGMENTATION,
-        networks={SEGMENTER: _segmenter(study, "unet", channels, 1, 1, dropout=0.1)},
+        networks={SEGMENTER: _segmenter(study, "unet", channels, 1, dropout=0.1)},
         stages=(_segmentation(150, 50, 24, _muon(0.004)),),
         samples=16,
         turn_samples=True,
@@ -91,7 +89,7 @@ def paper(study: "Study", consortium: "Consortium") -> Recipe:
         augmentation=Augmentation(
             foreground=0.5, shift=0.25, quarter_turns=True, elastic=0.03, gamma=1.5
         ),
-        networks={SEGMENTER: _segmenter(study, "drn", channels, 0, 1, dropout=0.1)},
+        networks={SEGMENTER: _segmenter(study, "drn", channels, 1, dropout=0.1)},
         stages=(_segmentation(640, 250, 16, adam),),
         samples=15,
         min_piece=1,
@@ -100,11 +98,11 @@ def paper(study: "Study", consortium: "Consortium") -> Recipe:
 
 
 def _segmenter(
-    study: "Study", kind: str, channels: tuple[int, ...], context: int, stride: int, dropout: float
+    study: "Study", kind: str, channels: tuple[int, ...], stride: int, dropout: float
 ) -> NetworkSpec:
     return NetworkSpec(
         kind=kind,
-        inputs=2 * context + 1,
+        inputs=1,
         outputs=len(study.structure_names) + 1,
         channels=channels,
         stride=stride,

@@ -1,0 +1,184 @@
+"""The recipes for fetal MRI. Each is a size; the study's options choose the stages."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from fedheart.recipe import (
+    CLASSIFIER,
+    SEGMENTER,
+    Augmentation,
+    NetworkSpec,
+    Optimiser,
+    Recipe,
+    StagePlan,
+)
+from fedheart.tasks.fetal_mri.options import VesselOptions
+
+if TYPE_CHECKING:
+    from fedheart.plan import Consortium
+    from fedheart.study import Study
+
+REGISTRATION, SPLITTER = "registration", "splitter"
+
+# Never mirrored: left and right are the diagnosis.
+AUGMENTATION = Augmentation(
+    warped=0.8,
+    shift=0.04,
+    rotation_deg=7,
+    scale=1.1,
+    elastic=0.025,
+    gamma=1.4,
+    contrast=1.15,
+    brightness=0.06,
+    bias_field=0.15,
+    sharpness=0.7,
+    noise=0.06,
+)
+SEEN: dict[str, tuple[Literal["labels", "image"], ...]] = {
+    "labels": ("labels",),
+    "labels+image": ("labels", "image"),
+    "image": ("image",),
+}
+
+Schedule = tuple[int, int, int, Optimiser]
+"""Rounds, steps in a round, batch size and optimiser."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    """A recipe, before the study says what it labels and which stages it wants."""
+
+    patch: tuple[int, int, int]
+    registration: dict[str, Any]
+    segmenter: dict[str, Any]
+    classifier: dict[str, Any]
+    propagation: Schedule
+    segmentation: Schedule
+    classification: Schedule
+    joint: Schedule
+    refinement_steps: int
+    mask_weights: tuple[float, float]
+    """At the start of the segmentation stage, and from its end on."""
+    class_weights: tuple[float, float]
+    """For a classifier of the vessels' softmax alone, and for the others."""
+    samples: int
+
+    def __call__(self, study: "Study", consortium: "Consortium") -> Recipe:
+        options, labels = study.task_options, len(study.structure_names)
+        assert isinstance(options, VesselOptions)
+        segmenter = NetworkSpec(inputs=1, outputs=labels + 1, **self.segmenter)
+        networks = {REGISTRATION: NetworkSpec(inputs=2, outputs=3, **self.registration)}
+        registration = {
+            "bending_weight": 1.0,
+            "refinement_steps": self.refinement_steps,
+            "refinement_rate": 0.15,
+        }
+        stages = [_stage("propagation", (REGISTRATION,), self.propagation, registration)]
+        if options.splitting:
+            networks[SPLITTER] = segmenter
+            rounds, *rest = self.segmentation
+            stages.append(_stage("splitting", (SPLITTER,), (rounds // 3, *rest), {}))
+        first, last = {"both": self.mask_weights, "propagated": (0, 0), "masks": (1, 1)}[
+            options.labels
+        ]
+        weights = {
+            "label_weight": float(options.labels != "masks"),
+            "first_mask_weight": first,
+            "last_mask_weight": last,
+            "mask_share": 0 if options.labels == "propagated" else options.mask_share,
+        }
+        networks[SEGMENTER] = segmenter
+        stages.append(_stage("segmentation", (SEGMENTER,), self.segmentation, weights))
+        sees = SEEN[options.classifier] if consortium.diagnosed else ()
+        if sees:
+            inputs = ("labels" in sees) * labels + ("image" in sees)
+            classes = len(study.diagnosis_names)
+            networks[CLASSIFIER] = NetworkSpec(inputs=inputs, outputs=classes, **self.classifier)
+            stages.append(_stage("classification", (CLASSIFIER,), self.classification, {}))
+        if options.joint and "labels" in sees:
+            usual = self.class_weights["image" in sees or options.labels == "masks"]
+            weights |= {"first_mask_weight": last, "class_weight": options.class_weight or usual}
+            stages.append(_stage("joint", (SEGMENTER, CLASSIFIER), self.joint, weights))
+        return Recipe(
+            spacing_mm=0.75,
+            patch=self.patch,
+            augmentation=AUGMENTATION,
+            networks=networks,
+            stages=tuple(stages),
+            samples=self.samples,
+            min_piece=0.1,
+            classifier_sees=sees,
+        )
+
+
+def _stage(
+    name: str, trains: tuple[str, ...], schedule: Schedule, settings: dict[str, float]
+) -> StagePlan:
+    rounds, steps, batch_size, optimiser = schedule
+    return StagePlan(
+        name=name,
+        objective=name,
+        trains=trains,
+        rounds=rounds,
+        steps_per_round=steps,
+        batch_size=batch_size,
+        optimiser=optimiser,
+        settings=settings,
+        validations=4,
+    )
+
+
+def _muon(learning_rate: float) -> Optimiser:
+    return Optimiser(kind="muon", learning_rate=learning_rate, weight_decay=0.05, warmup=0.03)
+
+
+def _adam(kind: Literal["adam", "adamw"], learning_rate: float) -> Optimiser:
+    return Optimiser(kind=kind, learning_rate=learning_rate, weight_decay=1e-5)
+
+
+QUICK = Size(
+    patch=(48, 48, 64),
+    registration={"kind": "voxelmorph", "channels": (16, 32), "stride": 2},
+    segmenter={"kind": "unet", "channels": (32, 48, 64), "stride": 2, "dropout": 0.05},
+    classifier={"kind": "small-densenet", "channels": (16, 16), "stride": 2},
+    propagation=(12, 15, 2, _adam("adam", 3e-3)),
+    segmentation=(40, 20, 1, _muon(0.01)),
+    classification=(12, 10, 3, _adam("adamw", 3e-3)),
+    joint=(6, 10, 2, _muon(0.002)),
+    refinement_steps=30,
+    mask_weights=(0.5, 2),
+    class_weights=(0.5, 0.1),
+    samples=4,
+)
+
+STANDARD = Size(
+    patch=(80, 80, 96),
+    registration={"kind": "voxelmorph", "channels": (32, 32, 64), "stride": 2},
+    segmenter={"kind": "unet", "channels": (32, 64, 128, 256), "dropout": 0.1},
+    classifier={"kind": "small-densenet", "channels": (32, 32), "stride": 2},
+    propagation=(60, 25, 4, _adam("adam", 2e-3)),
+    segmentation=(120, 25, 2, _muon(0.005)),
+    classification=(40, 15, 6, _adam("adamw", 2e-3)),
+    joint=(30, 15, 4, _muon(0.001)),
+    refinement_steps=50,
+    mask_weights=(0.5, 2),
+    class_weights=(0.5, 0.1),
+    samples=8,
+)
+
+# The paper gives about 82,000 steps of registration and 16,000 of segmentation, in which the
+# masks' weight rises 26 times. It trains the last two stages until they converge.
+PAPER = Size(
+    patch=(96, 96, 96),
+    registration={"kind": "voxelmorph", "channels": (16, 32, 32, 32)},
+    segmenter={"kind": "attention-unet", "channels": (32, 64, 128, 256, 512), "dropout": 0.5},
+    classifier={"kind": "densenet121"},
+    propagation=(328, 250, 1, _adam("adam", 5e-4)),
+    segmentation=(320, 50, 12, _adam("adamw", 1e-3)),
+    classification=(80, 50, 12, _adam("adamw", 1e-4)),
+    joint=(80, 50, 12, _adam("adamw", 1e-4)),
+    refinement_steps=0,
+    mask_weights=(0, 1.3),
+    class_weights=(9, 0.5),
+    samples=1,
+)

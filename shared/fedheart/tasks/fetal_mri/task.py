@@ -1,0 +1,37 @@
+"""The record of the `fetal-mri` task."""
+
+from fedheart.tasks import Task
+from fedheart.tasks.fetal_mri import recipes
+from fedheart.tasks.fetal_mri.clinic import CLINIC
+from fedheart.tasks.fetal_mri.names import DIAGNOSES, STRUCTURES, diagnosis_named
+from fedheart.tasks.fetal_mri.options import VesselOptions
+
+_HERE = "fedheart.tasks.fetal_mri"
+
+TASK = Task(
+    title="Fetal cardiac vessels in 3D MRI",
+    structures=STRUCTURES,
+    diagnoses=DIAGNOSES,
+    recipes={"quick": recipes.QUICK, "standard": recipes.STANDARD, "paper": recipes.PAPER},
+    view=f"{_HERE}.view:AlignedView",
+    networks={
+        "unet": "fedheart.networks.unet:UNet",
+        "attention-unet": f"{_HERE}.networks:AttentionUNet",
+        "voxelmorph": f"{_HERE}.networks:voxelmorph",
+        "densenet121": f"{_HERE}.networks:densenet121",
+        "small-densenet": f"{_HERE}.networks:small_densenet",
+    },
+    objectives={
+        name: f"{_HERE}.stages:{name.title()}"
+        for name in ("propagation", "splitting", "segmentation", "classification", "joint")
+    },
+    clinic=CLINIC,
+    phantoms=f"{_HERE}.phantoms:write_hospital",
+    demo={"recipe": "quick"},
+    demo_patients=35,
+    options=VesselOptions,
+    atlases=f"{_HERE}.view:VesselAtlases",
+    loader=f"{_HERE}.subjects:load_subject",
+    site_results=f"{_HERE}.site_results:add",
+    diagnosis_spelling=diagnosis_named,
+)

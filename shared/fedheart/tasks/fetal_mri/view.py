@@ -1,0 +1,92 @@
+"""A fetal scan as the networks see it: aligned to the atlases, and cut to the vessel region."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from torch import Tensor
+
+from fedheart.plan import Plan
+from fedheart.scans import Scan
+from fedheart.tasks.fetal_mri import phantoms
+from fedheart.tasks.fetal_mri.alignment import align, mean_template
+from fedheart.tasks.fetal_mri.atlases import load_atlases
+from fedheart.training.augment import resample
+from fedheart.weights import TEMPLATE, Weights
+
+MARGIN = 1.07
+"""The region is this much wider than the atlases' vessels, for subjects that differ from them."""
+
+
+class VesselAtlases:
+    write_phantoms = staticmethod(phantoms.write_atlases)
+
+    def __init__(self, folder: Path) -> None:
+        atlases = load_atlases(folder)
+        self.sha256, self.structures = atlases.sha256, atlases.structures
+        self.by_diagnosis, self.diagnoses = atlases.by_diagnosis, tuple(atlases.by_diagnosis)
+
+    @cached_property
+    def template(self) -> Weights:
+        pairs = self.by_diagnosis.values()
+        mean = mean_template(scan for scan, _ in pairs)
+        points = np.vstack([apply_affine(scan.affine, np.argwhere(ids)) for scan, ids in pairs])
+        region_mm = points.min(0), points.max(0)
+        arrays = {"grey": mean.data, "affine": mean.affine, "region_mm": region_mm}
+        return {TEMPLATE + name: np.array(a, np.float32, order="C") for name, a in arrays.items()}
+
+
+class RegionView:
+    """A scan that is in the atlases' space, or that `to_scan` takes that space to."""
+
+    def __init__(
+        self, scan: Scan, plan: Plan, region_mm: np.ndarray, to_scan: np.ndarray | None = None
+    ) -> None:
+        self.scan, self.size = scan, plan.patch
+        low, high = region_mm.astype(float)
+        step_mm = np.maximum(plan.spacing_mm or 0, MARGIN * (high - low) / self.size)
+        origin_mm = (low + high - step_mm * np.subtract(self.size, 1)) / 2
+        grid = from_matvec(np.diag(step_mm), origin_mm)
+        assert scan.affine is not None
+        self.to_voxels = np.linalg.solve(scan.affine, grid if to_scan is None else to_scan @ grid)
+
+    @property
+    def voxels_per_pixel(self) -> float:
+        return abs(float(np.linalg.det(self.to_voxels)))
+
+    def image(self, frame: int) -> Tensor:
+        voxels = torch.tensor(self.scan.data[None, ..., frame].astype(np.float32)).clamp_(min=0)
+        region = self.to_network(voxels)[:, 0]
+        low, high = np.percentile(region.numpy(), [0.5, 99.5]).tolist()
+        return ((region - low) / ((high - low) or 1)).clamp_(0, 1)
+
+    def to_network(self, maps: Tensor) -> Tensor:
+        return _mapped(maps[None], self.to_voxels, self.size)
+
+    def to_source(self, maps: Tensor) -> Tensor:
+        return _mapped(maps, np.linalg.inv(self.to_voxels), self.scan.shape)[0]
+
+
+class AlignedView(RegionView):
+    """The template is the mean of all atlases, so alignment cannot give the diagnosis away."""
+
+    def __init__(
+        self, scan: Scan, plan: Plan, grey: np.ndarray, affine: np.ndarray, region_mm: np.ndarray
+    ) -> None:
+        x, y, z = voxel_sizes(affine).tolist()
+        template = Scan(grey, affine.astype(float), (x, y, z), "template")
+        super().__init__(scan, plan, region_mm, align(scan, template))
+
+
+def pixel_grid(size: tuple[int, ...], device: torch.device) -> Tensor:
+    """Each pixel's own position: (*size, dims)."""
+    axes = [torch.arange(side, dtype=torch.float32, device=device) for side in size]
+    return torch.stack(torch.meshgrid(axes, indexing="ij"), -1)
+
+
+def _mapped(maps: Tensor, to_maps: np.ndarray, size: tuple[int, ...]) -> Tensor:
+    matrix = torch.tensor(to_maps, dtype=torch.float32, device=maps.device)
+    points = pixel_grid(size, maps.device) @ matrix[:3, :3].T + matrix[:3, 3]
+    return resample(maps, points[None], "bilinear")

@@ -1,0 +1,49 @@
+"""A stage's training cases, held on the device as far as they fit."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fedheart.cases import Case
+from fedheart.hardware import memory_for_data
+from fedheart.model import Model
+from fedheart.training.cohort import Prepared
+from fedheart.training.patches import BYTES_PER_PIXEL, Batch, PatchBank
+
+
+class Examples:
+    def __init__(
+        self,
+        model: Model,
+        cases: Sequence[Case],
+        prepare: Callable[[Case], Prepared],
+        weights: Sequence[float] | None = None,
+    ) -> None:
+        """A plane is drawn in proportion to its case's weight."""
+        self.model, self.cases, self.prepare = model, cases, prepare
+        self.weights = torch.tensor(weights or [1.0] * len(cases))
+        self.shapes = np.array([prepare(case).image.shape for case in cases])
+        self.bank: PatchBank | None = None
+
+    def refresh(self) -> bool:
+        """Load all cases once or, where they do not fit, a new random share. True if it loaded."""
+        order, device = torch.randperm(len(self.cases)), self.model.device
+        plane_bytes = math.prod(self.shapes.max(0)[1:]) * BYTES_PER_PIXEL
+        fits = self.shapes[order.numpy(), 0].cumsum() * plane_bytes <= memory_for_data(device)
+        if fits.all() and self.bank is not None:
+            return False
+        self.bank = None
+        held = order[: max(1, fits.sum())].sort().values
+        prepared = [self.prepare(self.cases[index]) for index in held]
+        self.bank = PatchBank(prepared, self.model.plan, device, self.weights[held])
+        self.held = held.to(device)
+        return True
+
+    def draw(self, count: int) -> Batch:
+        """A batch whose `cases` count through all of the cases, held or not."""
+        assert self.bank is not None
+        batch = self.bank.draw(count)
+        return replace(batch, cases=self.held[batch.cases])
