@@ -88,6 +88,8 @@ def segmentation_of(plan: Plan, prediction: Prediction, phase: str | None) -> Se
         phase if prediction.scan.frames == 1 else None,
         prediction.sample_voxels,
         unlearnt=frozenset(plan.structures).difference(plan.learnt),
+        diagnosis=prediction.diagnosis,
+        diagnosis_sees_image=prediction.diagnosis_sees_image,
     )
 
 

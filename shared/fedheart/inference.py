@@ -42,6 +42,7 @@ class Prediction:
     """Each sample's count of the scan's voxels: (samples, structures, slices, t)."""
     diagnosis: dict[str, float] | None = None
     """Each class's probability, from a classifier that sees the labels or the image."""
+    diagnosis_sees_image: bool = False
 
 
 @torch.no_grad()
@@ -70,7 +71,10 @@ def segment(
     if plan.classifier_sees:
         logits = class_logits(networks, plan, image[:, None], segmenter.probabilities(image))
         diagnosis = dict(zip(plan.diagnoses, logits.mean(0).softmax(0).tolist(), strict=True))
-    return Prediction(scan, plan.structures, labels, uncertainty, sample_voxels, diagnosis)
+    sees_image = "image" in plan.classifier_sees
+    return Prediction(
+        scan, plan.structures, labels, uncertainty, sample_voxels, diagnosis, sees_image
+    )
 
 
 def class_logits(

@@ -90,7 +90,7 @@ def _predict_exam(
     model: Model, exam: Exam, key_frames: Mapping[str, int], folder: ResultsFolder, overwrite: bool
 ) -> Result:
     scans = [ref.read() for ref in exam.scans]
-    _check_free(folder, exam, scans, overwrite)
+    _check_free(folder, exam, scans, model.structures, overwrite)
     pixels = [_segment(model, *pair) for pair in zip(scans, exam.phases, strict=True)]
     columns = {**scans[0].columns, **exam.columns}
     clinic, segmentations = model.task.clinic, [each.segmentation for each in pixels]
@@ -121,7 +121,10 @@ def _predict_exam(
         ),
         columns=columns,
         findings=findings,
-        diagnosis=_diagnosis(model.classify(clinic.features(segmentations, columns))),
+        diagnosis=_diagnosis(
+            segmentations[0].diagnosis or model.classify(clinic.features(segmentations, columns))
+        ),
+        diagnosis_sees_image=segmentations[0].diagnosis_sees_image,
         notes=tuple(note for scan in scans for note in scan.notes),
         uncertainty=min(doubt / labelled, 1.0) if labelled else 1.0,
         calibration=dict(model.calibration),
@@ -135,9 +138,15 @@ def _predict_exam(
     return result
 
 
-def _check_free(folder: ResultsFolder, exam: Exam, scans: Sequence[Scan], overwrite: bool) -> None:
+def _check_free(
+    folder: ResultsFolder,
+    exam: Exam,
+    scans: Sequence[Scan],
+    structures: Sequence[str],
+    overwrite: bool,
+) -> None:
     """Only an exam's own earlier results may be replaced, and never a reader's work."""
-    taken = [path for path in output_paths(folder, exam.name, scans) if path.exists()]
+    taken = [path for path in output_paths(folder, exam.name, scans, structures) if path.exists()]
     edits = folder.edits(exam.name)
     if folder.accepted.result(exam.name).exists() or (edits.exists() and edits.stat().st_size):
         raise FedheartError(f"It has been reviewed in {folder.path}. Choose another folder.")
@@ -156,18 +165,20 @@ def _segment(model: Model, scan: Scan, phase: str | None) -> Pixels:
         phase if scan.frames == 1 else None,
         prediction.sample_voxels,
         frozenset(model.structures) - set(model.plan.learnt),
+        prediction.diagnosis,
+        prediction.diagnosis_sees_image,
     )
     uncertainty = np.rint(prediction.uncertainty.astype(np.float32) * 255).astype(np.uint8, "F")
     return Pixels(scan, segmentation, uncertainty, model.task.clinic.slice_axis(scan.spacing_mm))
 
 
-def _diagnosis(probabilities: dict[str, float] | None) -> Verdict | None:
+def _diagnosis(probabilities: Mapping[str, float] | None) -> Verdict | None:
     if probabilities is None:
         return None
     return Verdict(
         key="diagnosis",
         name="Nearest trained diagnosis",
         value=max(probabilities, key=probabilities.__getitem__),
-        reason="From the automatic contours. The classifier knows no diagnosis but these.",
-        probabilities=probabilities,
+        reason="From the automatic result. The classifier knows no diagnosis but these.",
+        probabilities=dict(probabilities),
     )
