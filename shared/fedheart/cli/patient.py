@@ -50,3 +50,5 @@ def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
         print(f"  {verdict.reason}")
     for flag in findings.flags:
         print(f"Check: {flag}")
+    for caution in findings.cautions:
+        print(caution)

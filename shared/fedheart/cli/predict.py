@@ -24,6 +24,9 @@ def predict(
     sex: Sex = "",
     rv_wall_motion: WallMotion = "",
     view: Annotated[str, typer.Option(help="The view, in echo.", show_default=False)] = "",
+    diagnosis: Annotated[
+        str, typer.Option(help="A known diagnosis to check the labels against.", show_default=False)
+    ] = "",
     key_frame: Annotated[
         list[str] | None,
         typer.Option(metavar="[NAME=]N", help="Measure in this frame, from 1: ed=1, es=9."),
@@ -35,7 +38,8 @@ def predict(
     json: JsonOption = False,
 ) -> None:
     """Label new scans, and write their measures and case reports."""
-    columns = patient_columns(height_cm, weight_kg, sex, rv_wall_motion) | {"view": view}
+    columns = patient_columns(height_cm, weight_kg, sex, rv_wall_motion)
+    columns |= {"view": view, "diagnosis": diagnosis}
 
     from fedheart.model import load_model
     from fedheart.results import predict as prediction
@@ -83,3 +87,5 @@ def _print(results: "list[Result]") -> None:
     ]
     header = list(dict.fromkeys(key for row in rows for key in row))
     print_table(header, [[row.get(key) for key in header] for row in rows])
+    for caution in results[0].findings.cautions:
+        print(caution)

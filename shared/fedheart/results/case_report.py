@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fedheart.report.page import render
 from fedheart.results import wording
+from fedheart.results.meshes import viewer
 from fedheart.results.pictures import tile, volume_chart
 from fedheart.results.pixels import Pixels, frames_of
 from fedheart.results.record import Result
@@ -34,6 +35,7 @@ def case_report(result: Result, exam: Sequence[Pixels]) -> str:
         key_frames=wording.key_frames_text(findings),
         chart=volume_chart(findings, colours),
         colours=colours,
+        viewer=findings.scene and viewer(exam[0], findings.scene, colours),
         tiles=[
             (mark, tile(*frames[mark.frame], mark.slice, colours)) for mark in findings.landmarks
         ],

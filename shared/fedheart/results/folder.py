@@ -44,6 +44,9 @@ class ResultsFolder:
     def structured_report(self, exam: str) -> Path:
         return self.path / f"{exam}_measures.dcm"
 
+    def meshes(self, exam: str) -> Path:
+        return self.path / f"{exam}_meshes"
+
     def names(self) -> list[str]:
         return sorted(path.name.removesuffix(_RESULT) for path in self.path.glob(f"[!.]*{_RESULT}"))
 

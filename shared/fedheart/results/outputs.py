@@ -7,15 +7,25 @@ from tempfile import TemporaryDirectory
 from fedheart.files import write_atomically
 from fedheart.results.case_report import case_report
 from fedheart.results.folder import ResultsFolder
+from fedheart.results.meshes import stl_files, stl_names
 from fedheart.results.pixels import Pixels
 from fedheart.results.record import Result
 from fedheart.scans import Scan, label_paths, write_labels
 
 
-def output_paths(folder: ResultsFolder, exam: str, scans: Sequence[Scan]) -> list[Path]:
+def output_paths(
+    folder: ResultsFolder, exam: str, scans: Sequence[Scan], structures: Sequence[str]
+) -> list[Path]:
     """Every file that `write_outputs` may write."""
     labels = [path for scan in scans for path in label_paths(scan, folder.path)]
-    return [*labels, folder.report(exam), folder.structured_report(exam), folder.result(exam)]
+    meshes = [folder.meshes(exam) / name for name in stl_names(structures)]
+    return [
+        *labels,
+        *meshes,
+        folder.report(exam),
+        folder.structured_report(exam),
+        folder.result(exam),
+    ]
 
 
 def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels]) -> None:
@@ -27,12 +37,15 @@ def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels])
         for pixels in exam:
             write_labels(pixels.scan, pixels.segmentation.labels, result.structures, draft.path)
         write_atomically(draft.report(result.name), case_report(result, exam))
+        if result.findings.scene:
+            for name, content in stl_files(exam[0]):
+                write_atomically(draft.meshes(result.name) / name, content)
         if all(scan.format == "dicom" for scan in scans):
             from fedheart.results.structured_report import write_structured_report
 
             write_structured_report(draft.structured_report(result.name), result, scans)
         write_atomically(draft.result(result.name), result.model_dump_json(indent=2))
-        for path in output_paths(draft, result.name, scans):
+        for path in output_paths(draft, result.name, scans, result.structures):
             place = folder.path / path.relative_to(draft.path)
             if path.exists():
                 place.parent.mkdir(exist_ok=True)

@@ -14,7 +14,6 @@ from fedheart.scans.nifti import write_nifti
 from fedheart.scans.scan import reading
 from fedheart.tasks.clinic import Segmentation
 
-WINDOW_PERCENTILES = (0.5, 99.7)
 CROP_MARGIN = 0.2
 
 
@@ -59,13 +58,16 @@ class Pixels:
 
     @cached_property
     def _window(self) -> tuple[float, float]:
-        """From the labelled region, since bright fat elsewhere would leave the heart dark."""
+        """Set by what is labelled, since bright fat nearby would leave the heart dark."""
         left, top, width, height = self.crop
         rows, columns = (
             slice(max(int(a), 0), int(a + n) + 1) for a, n in ((top, height), (left, width))
         )
         region = self.stack(self.scan.data, 0)[:, rows, columns]
-        low, high = np.nanpercentile(region, WINDOW_PERCENTILES).tolist()
+        labelled = region[self.labels(0)[:, rows, columns] > 0]
+        low, most = np.nanpercentile(region, (0.5, 95)).tolist()
+        brightest = float(np.nanpercentile(labelled if labelled.size else region, 99))
+        high = low + 1.1 * (max(most, brightest) - low)
         return low, high if high > low else low + 1
 
 
@@ -102,6 +104,13 @@ def load_pixels(result: Result, record: ScanRecord, workspace: Path) -> Pixels:
         labels, samples = arrays["labels"], arrays["sample_voxels"]
         uncertainty = arrays["uncertainty"]
     segmentation = Segmentation(
-        labels, result.structures, scan.spacing_mm, record.phase, samples, result.unlearnt
+        labels,
+        result.structures,
+        scan.spacing_mm,
+        record.phase,
+        samples,
+        result.unlearnt,
+        result.diagnosis.probabilities if result.diagnosis else None,
+        result.diagnosis_sees_image,
     )
     return Pixels(scan, segmentation, uncertainty, result.clinic.slice_axis(scan.spacing_mm))

@@ -43,6 +43,7 @@ class Result(Record):
     findings: Findings
     diagnosis: Verdict | None
     """The classifier's answer, which is always that for the automatic contours."""
+    diagnosis_sees_image: bool = False
     notes: tuple[str, ...]
     """What was decided in reading the scans."""
     uncertainty: float
@@ -88,4 +89,5 @@ def summary_of(findings: Findings, verdicts: tuple[Verdict, ...]) -> dict[str, A
         },
         "curves_ml": findings.curves_ml,
         "flags": findings.flags,
+        "cautions": findings.cautions,
     }

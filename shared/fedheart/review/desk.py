@@ -138,7 +138,7 @@ def _findings(findings: Findings) -> Json:
         "verdicts": [
             v.model_dump() | {"chances": wording.chances_of(v)} for v in findings.verdicts
         ],
-        "flags": findings.flags,
+        "flags": findings.flags + findings.cautions,
         "landmarks": [landmark.model_dump() for landmark in findings.landmarks],
         "key_frames": {key.upper(): frames for key, frames in findings.key_frames.items()},
         "curves": {key.upper(): curve for key, curve in findings.curves_ml.items()},

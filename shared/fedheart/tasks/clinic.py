@@ -42,6 +42,9 @@ class Segmentation:
     """Voxel counts of each dropout sample: (samples, structures, slices, t)."""
     unlearnt: frozenset[str] = frozenset()
     """Structures that the model cannot find, so that their absence says nothing."""
+    diagnosis: Mapping[str, float] | None = None
+    """The probabilities from a classifier that ran with the segmenter, on its automatic labels."""
+    diagnosis_sees_image: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,13 @@ class Landmark(Record):
     slice: int
 
 
+class Scene(Record):
+    """Asks for the labels as surfaces: a 3D view in the case report, and STL files."""
+
+    axes: tuple[Sequence[float], Sequence[float]] | None = None
+    """The body's anterior and superior, as unit vectors along the scan's voxel axes."""
+
+
 class Findings(Record):
     measures: tuple[Measure, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
@@ -99,6 +109,11 @@ class Findings(Record):
     """For a structure, its volume in each frame."""
     landmarks: tuple[Landmark, ...] = ()
     """The pictures of the case report. Review opens on the first."""
+    cautions: tuple[str, ...] = ()
+    """What no result of this task can show. Every report says it."""
+    titles: dict[str, str] = Field(default_factory=dict)
+    """How the case report shows a class or grade, where its name will not do."""
+    scene: Scene | None = None
 
 
 @dataclass(frozen=True)

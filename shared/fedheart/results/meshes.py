@@ -1,0 +1,115 @@
+"""Labels as surfaces: STL files, and the scene that a case report turns."""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from fedheart.results.pixels import Pixels
+from fedheart.scans.grid import LPS_TO_RAS
+from fedheart.scans.scan import safe_name
+from fedheart.tasks.clinic import Scene
+
+JOINED_FILE = "all.stl"
+# 3D Slicer takes a model's coordinates from this note in the header.
+_STL_HEADER = b"fedheart, millimetres. SPACE=LPS".ljust(80)
+_STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices_mm: np.ndarray
+    """RAS."""
+    faces: np.ndarray
+    """Three vertices each, anticlockwise as seen from outside."""
+
+    def stl(self) -> bytes:
+        facets = np.zeros(len(self.faces), _STL_FACET)
+        corners = facets["corners"] = (self.vertices_mm @ LPS_TO_RAS[:3, :3])[self.faces]
+        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        facets["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
+        return _STL_HEADER + len(facets).to_bytes(4, "little") + facets.tobytes()
+
+
+def surface(mask: np.ndarray, affine: np.ndarray) -> Mesh:
+    """A closed, smoothed surface that has exactly the mask's voxel centres inside it."""
+    from skimage.measure import marching_cubes
+
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    inside = np.pad(mask[box], 2)
+    blurred = ndimage.gaussian_filter(inside, 0.6, output=np.float32)
+    # Blur alone would break a vessel that is one voxel wide, and close a narrow gap.
+    field = np.where(inside, np.maximum(blurred, 0.7), np.minimum(blurred, 0.45))
+    voxels, faces, _, _ = marching_cubes(field, 0.5, gradient_direction="ascent")
+    voxels = voxels + [side.start - 2 for side in box]
+    vertices_mm = voxels @ affine[:3, :3].T + affine[:3, 3]
+    return Mesh(vertices_mm, faces if np.linalg.det(affine) > 0 else faces[:, ::-1])
+
+
+def surfaces(pixels: Pixels) -> dict[str, Mesh]:
+    """Of each structure that is there. Without the scan's geometry there is none."""
+    labels, affine = pixels.segmentation.labels[..., 0], pixels.scan.affine
+    return {
+        name: surface(mask, affine)
+        for value, name in enumerate(pixels.segmentation.structures, 1)
+        if affine is not None and (mask := labels == value).any()
+    }
+
+
+def stl_names(structures: Sequence[str]) -> list[str]:
+    return [*map(_stl_name, structures), JOINED_FILE]
+
+
+def stl_files(pixels: Pixels) -> Iterator[tuple[str, bytes]]:
+    """One file for each structure, and one for all of them joined, as a printer needs."""
+    meshes = surfaces(pixels)
+    yield from ((_stl_name(name), mesh.stl()) for name, mesh in meshes.items())
+    if meshes and pixels.scan.affine is not None:
+        joined = pixels.segmentation.labels[..., 0] > 0
+        yield JOINED_FILE, surface(joined, pixels.scan.affine).stl()
+
+
+def _stl_name(structure: str) -> str:
+    return f"{safe_name(structure)}.stl"
+
+
+@dataclass(frozen=True)
+class Viewer:
+    parts: list[dict[str, Any]]
+    """Each structure's name, colour and mesh, about the middle of them all."""
+    oriented: bool
+    """Whether the meshes' axes are the body's right, front and top."""
+    script: str
+    script_sha256: str
+    """The page's policy lets this script run, and no other."""
+
+
+def viewer(pixels: Pixels, scene: Scene, colours: Mapping[str, str]) -> Viewer | None:
+    meshes, affine = surfaces(pixels), pixels.scan.affine
+    if not meshes or affine is None:
+        return None
+    turn = np.eye(3)
+    if scene.axes:
+        directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        anterior, superior = np.array(scene.axes) @ directions.T
+        turn = np.array([np.cross(anterior, superior), anterior, superior])  # Never a mirror.
+    turned = {name: mesh.vertices_mm @ turn.T for name, mesh in meshes.items()}
+    every = np.vstack(list(turned.values()))
+    middle = (every.min(axis=0) + every.max(axis=0)) / 2
+    parts = [
+        {
+            "name": name,
+            "colour": colours[name],
+            "vertices": (turned[name] - middle).round(2).ravel().tolist(),
+            "faces": mesh.faces.ravel().tolist(),
+        }
+        for name, mesh in meshes.items()
+    ]
+    script = (files("fedheart.results") / "templates" / "scene.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return Viewer(parts, scene.axes is not None, script, digest)
