@@ -1,0 +1,125 @@
+"""Everything that a report says of one fetus."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fedheart.tasks.clinic import (
+    Calibration,
+    Columns,
+    Findings,
+    KeyFrames,
+    Landmark,
+    Scene,
+    Segmentation,
+    Verdict,
+)
+from fedheart.tasks.fetal_mri.clinic.diameters import measures
+from fedheart.tasks.fetal_mri.clinic.topology import NEEDED, PATTERNS, Anatomy
+from fedheart.tasks.fetal_mri.clinic.vessels import Vessels, pieces
+from fedheart.tasks.fetal_mri.names import CAUTION, COA, DAA, RAA, VESSEL_TITLES, diagnosis_named
+
+SLICE_AXIS = 2
+PICTURES = 6
+MAX_ISLAND_SHARE = 0.15
+TITLES = {COA: "Suspected coarctation", RAA: "Right arch", DAA: "Double arch"}
+_ABSENT = {COA: {"rcca", "rsa"}, RAA: {"bca"}, DAA: {"bca"}}
+"""The vessels that each pattern has no label for."""
+
+
+def assess(
+    exam: Sequence[Segmentation],
+    columns: Columns,
+    calibration: Calibration,
+    key_frames: KeyFrames | None = None,
+) -> Findings:
+    (scan,) = exam
+    landmarks = tuple(_landmarks(scan))
+    if (anatomy := anatomy_of(scan, scan.labels[..., 0])) is None:
+        flag = "The voxel size is unknown, so there are no diameters and no topology score."
+        return Findings(flags=(flag,), cautions=(CAUTION,), landmarks=landmarks)
+    recorded = recorded_diagnosis(columns)
+    value, reason = "undetermined", "This model does not label the vessels one by one."
+    if tells_vessels_apart(scan):
+        topology = anatomy.topology(recorded)
+        value, reason = str(topology.score), topology.reason
+    name = "Arch topology (1 correct, 2 merged, 3 wrong)"
+    frame = anatomy.frame
+    return Findings(
+        measures=measures(anatomy),
+        verdicts=(Verdict(key="topology", name=name, value=value, reason=reason),),
+        flags=(*_disagreements(scan, columns, anatomy), *_vessel_faults(scan, anatomy)),
+        cautions=(CAUTION,),
+        landmarks=landmarks,
+        titles=TITLES,
+        scene=Scene(axes=frame and (frame.anterior.tolist(), frame.superior.tolist())),
+    )
+
+
+def anatomy_of(scan: Segmentation, labels: np.ndarray) -> Anatomy | None:
+    """Of `labels` on the grid of `scan`; None if its voxel size is unknown."""
+    spacing_mm = [mm for mm in scan.spacing_mm if mm]
+    return Anatomy(Vessels(labels, scan.structures, spacing_mm)) if len(spacing_mm) == 3 else None
+
+
+def recorded_diagnosis(columns: Columns) -> str | None:
+    return diagnosis_named(columns.get("diagnosis", ""))
+
+
+def tells_vessels_apart(scan: Segmentation) -> bool:
+    return set(NEEDED) <= set(scan.structures) - scan.unlearnt
+
+
+def classified(scan: Segmentation) -> str | None:
+    return max(scan.diagnosis, key=scan.diagnosis.__getitem__) if scan.diagnosis else None
+
+
+def disagrees(scan: Segmentation, recorded: str | None) -> bool | None:
+    """Whether the classifier contradicts the record; None where that says nothing of the labels.
+
+    A classifier that sees the image can be right about a wrong segmentation.
+    """
+    if scan.diagnosis_sees_image or recorded not in (scan.diagnosis or {}):
+        return None
+    return classified(scan) != recorded
+
+
+def _disagreements(scan: Segmentation, columns: Columns, anatomy: Anatomy) -> Iterator[str]:
+    recorded, answer = recorded_diagnosis(columns), classified(scan)
+    if recorded is None and (written := columns.get("diagnosis")):
+        yield (
+            f"The recorded diagnosis, {written!r:.60}, is not one that the model knows (CoA, RAA "
+            "or DAA), so nothing was checked against it."
+        )
+    if recorded and answer and disagrees(scan, recorded):
+        yield (
+            f"The classifier reads the automatic labels as {PATTERNS[answer]}, but "
+            f"{PATTERNS[recorded]} is recorded. The segmentation of the arch may be wrong."
+        )
+    elif answer and anatomy.pattern and anatomy.pattern != answer:
+        yield (
+            f"The labels show {PATTERNS[anatomy.pattern]}, but the classifier answered "
+            f"{PATTERNS[answer]}. Check the arch."
+        )
+
+
+def _vessel_faults(scan: Segmentation, anatomy: Anatomy) -> Iterator[str]:
+    vessels = anatomy.vessels
+    known = [name for name in VESSEL_TITLES if name in set(scan.structures) - scan.unlearnt]
+    optional = _ABSENT[anatomy.pattern] if anatomy.pattern else set().union(*_ABSENT.values())
+    if lost := [name for name in known if name not in optional and not vessels.has(name)]:
+        yield f"Not found: {', '.join(VESSEL_TITLES[name].lower() for name in lost)}."
+    sizes = {name: pieces(vessels.mask(name))[1] for name in known if name != "ao"}
+    if broken := [n for n, s in sizes.items() if s.max() < (1 - MAX_ISLAND_SHARE) * s.sum()]:
+        listed = ", ".join(VESSEL_TITLES[name].lower() for name in broken)
+        yield f"In pieces, of which the largest is measured: {listed}."
+
+
+def _landmarks(scan: Segmentation) -> Iterator[Landmark]:
+    """Slices spread through the arch and the duct, or through all that is labelled."""
+    labels = scan.labels[..., 0]
+    arch = np.isin(labels, [n for n, name in enumerate(scan.structures, 1) if name in ("ao", "ad")])
+    held = np.nonzero(arch if arch.any() else labels)[SLICE_AXIS]
+    if held.size:
+        for z in np.unique(np.quantile(held, np.linspace(0.1, 0.9, PICTURES)).astype(int)):
+            yield Landmark(name="As stored", frame=0, slice=int(z))

@@ -1,0 +1,113 @@
+"""The paper's tests that need each patient's figures. Their results stay at the site."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy import stats
+
+from fedheart.report.tables import UNKNOWN
+from fedheart.tasks.clinic import Columns, Table
+from fedheart.tasks.fetal_mri.clinic.figures import PREFIX
+from fedheart.tasks.fetal_mri.clinic.tables import Row
+from fedheart.tasks.fetal_mri.names import VESSEL_TITLES, diagnosis_named
+
+Patients = Sequence[tuple[Columns, Mapping[str, float]]]
+
+MIN_GROUP = 3
+RESAMPLES = 2000
+SUBGROUPS = {
+    "Image quality": ("quality", "image_quality"),
+    "Reconstruction": ("reconstruction",),
+    "Diagnosis": ("diagnosis",),
+}
+"""Each with the columns that may record it."""
+FIGURES = {
+    "Mean vessel Dice": f"{PREFIX}mean/dice",
+    "Joined Dice": f"{PREFIX}joined/dice",
+    "Joined ASD, mm": f"{PREFIX}joined/asd_mm",
+    "Arch Dice": "dice/ao",
+    "Arch ASD, mm": "asd_mm/ao",
+}
+
+
+def local_tables(patients: Patients) -> list[Table]:
+    from fedheart.figures import PROPAGATED  # That module imports the plan, and so this task.
+
+    method = f"Brackets hold 95% bootstrap intervals, from {MIN_GROUP} patients up."
+    tables = [
+        Table(
+            "Bootstrap intervals",
+            ("Figure", "Patients", "Mean"),
+            tuple(_overall(patients)),
+            method,
+        ),
+        Table(
+            "Subgroups",
+            ("Subgroup", "Figure", "Patients", "Mean", "p"),
+            tuple(_subgroups(patients)),
+            f"{method} p is from a two-sided Mann–Whitney U test against the other subgroups, "
+            "with no correction for the number of tests.",
+        ),
+        Table(
+            "Dice of the model against propagation alone",
+            ("Vessel", "Patients", "Propagation", "Model", "p"),
+            tuple(_against_propagation(patients, PROPAGATED)),
+            f"{method} p is from a two-sided Mann–Whitney U test.",
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def mean_with_interval(values: Sequence[float]) -> str:
+    """With the percentile bootstrap's interval, which is the same on every run."""
+    text = f"{np.mean(values):.3f}"
+    if len(values) < MIN_GROUP:
+        return text
+    resampled = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return f"{text} [{low:.3f}, {high:.3f}]"
+
+
+def mann_whitney(first: Sequence[float], second: Sequence[float]) -> str:
+    if min(len(first), len(second)) < MIN_GROUP:
+        return UNKNOWN
+    p = stats.mannwhitneyu(first, second).pvalue
+    return UNKNOWN if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _values(patients: Patients, name: str) -> list[float]:
+    return [row[name] for _, row in patients if name in row]
+
+
+def _overall(patients: Patients) -> Iterator[Row]:
+    for title, name in FIGURES.items():
+        if len(values := _values(patients, name)) >= MIN_GROUP:
+            yield title, str(len(values)), mean_with_interval(values)
+
+
+def _subgroups(patients: Patients) -> Iterator[Row]:
+    for kind, keys in SUBGROUPS.items():
+        groups = defaultdict(list)
+        for columns, row in patients:
+            if text := next((columns[key] for key in keys if key in columns), None):
+                groups[diagnosis_named(text) or text.casefold()].append((columns, row))
+        if len(groups) < 2:
+            continue
+        for group in sorted(groups):
+            others = [patient for name in groups if name != group for patient in groups[name]]
+            for title, name in FIGURES.items():
+                if values := _values(groups[group], name):
+                    summary = str(len(values)), mean_with_interval(values)
+                    p = mann_whitney(values, _values(others, name))
+                    yield f"{kind}: {group}", title, *summary, p
+
+
+def _against_propagation(patients: Patients, propagated: str) -> Iterator[Row]:
+    for vessel, title in VESSEL_TITLES.items():
+        names = f"{propagated}/{vessel}", f"dice/{vessel}"
+        both = [(columns, row) for columns, row in patients if all(n in row for n in names)]
+        if len(both) >= MIN_GROUP:
+            before, after = (_values(both, name) for name in names)
+            means = mean_with_interval(before), mean_with_interval(after)
+            yield title, str(len(both)), *means, mann_whitney(before, after)

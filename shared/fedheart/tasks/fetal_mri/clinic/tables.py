@@ -1,0 +1,88 @@
+"""The evaluation's tables, from sums and counts alone."""
+
+from collections.abc import Iterator
+
+from fedheart.report.tables import UNKNOWN, mean_text
+from fedheart.tally import Tally
+from fedheart.tasks.clinic import Table
+from fedheart.tasks.fetal_mri.clinic.diameters import RATIO_TITLE, SEGMENTS
+from fedheart.tasks.fetal_mri.clinic.figures import (
+    FLAG_CELLS,
+    GROUPS,
+    MEASURED,
+    METRICS,
+    PREFIX,
+    SCORES,
+)
+from fedheart.tasks.fetal_mri.names import CAUTION
+
+Row = tuple[str, ...]
+
+_MEANINGS = (
+    "Correct",
+    "Merges into the duct or the head and neck vessels",
+    "Wrong: split, missing, indiscernible, or an arch that should not be there",
+)
+
+
+def pooled_tables(tally: Tally) -> list[Table]:
+    own = {name.removeprefix(PREFIX): m for name, m in tally.items() if name.startswith(PREFIX)}
+    tables = [
+        Table(
+            "Vessels together",
+            ("Vessels", "Patients", "Dice", "Precision", "Recall", "HD95, mm", "ASD, mm"),
+            tuple(_overlap(own)),
+            "A vessel that was missed, or found where there is none, has Dice 0 and no distance. "
+            "Patients with only a binary mask count in the first row alone.",
+        ),
+        Table(
+            "Arch topology",
+            ("Score", "Meaning", "Patients", "Share"),
+            tuple(_topology(own)),
+            "Computed from the labels, against the recorded diagnosis.",
+        ),
+        Table(
+            "The classifier as a check on the segmentation",
+            ("Topology score", "Agrees with the recorded diagnosis", "Disagrees, so flagged"),
+            tuple(_flags(own)),
+        ),
+        Table(
+            "Diameters against the reference labels",
+            ("Measure", "Measured", "Reference", "Bias", "SD", "Mean absolute error"),
+            tuple(_diameters(own)),
+            "Bias is model less reference. A missed vessel or split arch cannot be measured.",
+        ),
+        Table("What these results cannot show", ("Coarctation",), ((CAUTION,),)),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _overlap(tally: Tally) -> Iterator[Row]:
+    for group, title in GROUPS.items():
+        if dice := tally.get(f"{group}/dice"):
+            means = (mean_text(tally.get(f"{group}/{m}"), 2 if "mm" in m else 3) for m in METRICS)
+            yield title, str(dice.n), *means
+
+
+def _topology(tally: Tally) -> Iterator[Row]:
+    for score, meaning in zip(SCORES, _MEANINGS, strict=True):
+        if cell := tally.get(f"topology/{score}"):
+            yield str(score), meaning, f"{cell.sum:.0f}", f"{cell.mean:.0%}"
+
+
+def _flags(tally: Tally) -> Iterator[Row]:
+    counts = [f"{tally[name].sum:.0f}" for c in FLAG_CELLS if (name := f"flag/{c}") in tally]
+    if len(counts) == len(FLAG_CELLS):
+        yield "1 or 2", *counts[:2]
+        yield "3", *counts[2:]
+
+
+def _diameters(tally: Tally) -> Iterator[Row]:
+    titles = (*(f"{title}, mm" for title in SEGMENTS.values()), RATIO_TITLE)
+    for key, title in zip(MEASURED, titles, strict=True):
+        reference, error = tally.get(f"{key}/reference"), tally.get(f"{key}/error")
+        if reference and error:
+            sd = UNKNOWN if error.sd is None else f"{error.sd:.2f}"
+            size = mean_text(tally.get(f"{key}/abs_error"), 2)
+            measured = f"{error.n} of {reference.n}"
+            yield title, measured, mean_text(reference, 2), f"{error.mean:+z.2f}", sd, size
