@@ -154,9 +154,9 @@ class Consortium:
         }
         (self.sites[name] / "site.toml").write_text(tomli_w.dumps(settings))
 
-    def create(self, study, initial_model=None):
+    def create(self, study, initial_model=None, atlases=None):
         self.current = RunFolder.create(
-            self.folder / f"run-{next(self._numbers)}", study, initial_model
+            self.folder / f"run-{next(self._numbers)}", study, initial_model, atlases
         )
         return self.current
 

@@ -88,6 +88,7 @@ def enforce(site: Path) -> OptOuts:
     for run in _runs_with(site, patients):
         files = RunFiles(site, run.id)
         _erase(files.work)  # Saved replies, optimiser state and rounding residue.
+        _erase(files.pages)
         if files.results.exists():
             rows = read_record(PatientResults, files.results).patients
             kept = {patient: row for patient, row in rows.items() if patient not in patients}

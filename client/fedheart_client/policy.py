@@ -18,6 +18,9 @@ class Dataset(Settings):
     labels: dict[str, int] | None = None
     """The value of each structure in this folder's label files, unless its layout implies them."""
 
+    atlases: Path | None = None
+    """The folder of atlases, for a task that needs them."""
+
     tasks: tuple[str, ...] | None = None
     """The tasks that these cases suit. The default is every task in the policy."""
 

@@ -13,6 +13,9 @@ from fedheart.protocol.codes import Code
 from fedheart.protocol.store import Stored, read_record, write_record
 from fedheart.study import Study
 
+INITIAL_MODEL_NAME = "initial.safetensors"
+TEMPLATE_NAME = "template.npz"
+
 
 class RunRecord(Stored):
     id: str
@@ -45,7 +48,8 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.log = path / "run.log"
         self.checkpoints = path / "checkpoints"
-        self.initial_model = path / "initial.safetensors"
+        self.initial_model = path / INITIAL_MODEL_NAME
+        self.template = path / TEMPLATE_NAME
         self._status = path / "status.json"
         self._stop = path / "stop"
         self._reserve = path / ".reserve"
@@ -55,14 +59,21 @@ class RunFolder:
         return (path / "run.json").is_file()
 
     @classmethod
-    def create(cls, path: Path, study: Study, initial_model: Path | None = None) -> Self:
+    def create(
+        cls,
+        path: Path,
+        study: Study,
+        initial_model: Path | None = None,
+        atlases: Path | None = None,
+    ) -> Self:
         """Make a queued run. It starts from the weights in `initial_model`, if that is given."""
         if cls.exists(path):
             raise FedheartError(f"{path} already holds a run. Choose another folder.")
-        if initial_model or study.federation.initial_model:
-            from fedheart_server.rounds.planning import adopt_model
+        from fedheart_server.rounds.planning import adopt_atlases, adopt_model
 
-            study = adopt_model(study, initial_model, path / "initial.safetensors")
+        study = adopt_atlases(study, atlases, path / TEMPLATE_NAME)
+        if initial_model or study.federation.initial_model:
+            study = adopt_model(study, initial_model, path / INITIAL_MODEL_NAME)
         now = datetime.now(UTC)
         name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         write_record(path / "status.json", RunStatus())

@@ -1,5 +1,6 @@
 """The policy, approvals, withdrawal and opt-outs, as a run meets them."""
 
+import errno
 import json
 import tomllib
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ import pytest
 
 from fedheart.config import load_toml
 from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
 from fedheart.plan import Inherited, plan_for
 from fedheart.protocol import wire
 from fedheart.protocol.codes import Code
@@ -154,6 +156,20 @@ def test_the_test_patients_score_one_model_in_a_run(alone):
     assert code_of(again) is Code.OUTSIDE_STUDY
 
 
+def test_a_full_disk_at_the_site_gives_its_code_and_loses_nothing(alone, monkeypatch):
+    call = first_call(alone, tiny_study(2), "train")
+
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("numpy.savez", full)
+        assert code_of(call) is Code.DISK_FULL
+        patch.setattr(AuditLog, "append", full)
+        assert not call.honest().error.reason
+    assert code_of(call) is None
+
+
 def test_after_a_withdrawal_only_its_code_leaves_and_the_run_goes_on(tmp_path, tmp_path_factory):
     pair = Consortium(tmp_path, phantom_data(tmp_path_factory, ["east", "north"]))
     studies = Studies(pair.sites["east"])
@@ -214,9 +230,11 @@ def test_an_opt_out_is_gone_from_the_next_round_the_caches_and_the_results(
 
     results = site / "runs" / run.id / "results.json"
     assert tested in results.read_text()
+    page = results.with_name("pages") / "local.html"
+    write_atomically(page, tested)
     assert [used.id for used in opt_out(site, tested)] == [run.id]
     assert json.loads(results.read_text())["patients"] == {}
-    assert not (site / "cache").exists()
+    assert not (site / "cache").exists() and not page.exists()
     assert "phantom" not in AuditLog(site).path.read_text()
 
 

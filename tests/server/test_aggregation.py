@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import torch
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAvg, FedAvgM, FedMedian, FedTrimmedAvg
+from flwr.serverapp.strategy import FedAvg, FedMedian, FedTrimmedAvg
 
 from fedheart.protocol.codec import Part
 from fedheart.protocol.codes import Code, Refusal
@@ -25,17 +26,12 @@ def change(w, variance=(1, 1)):
         ({"rule": "fedavg"}, FedAvg),
         ({"rule": "median"}, FedMedian),
         ({"rule": "trimmed-mean"}, FedTrimmedAvg),
-        (
-            {"rule": "fedavgm", "server_momentum": 0.6, "server_learning_rate": 0.7},
-            lambda: FedAvgM(server_momentum=0.6, server_learning_rate=0.7),
-        ),
     ],
 )
 def test_three_rounds_end_where_flowers_own_strategy_does(settings, flower, tmp_path):
     Consortium(tmp_path, {})  # Flower makes messages only within a task.
     rng, strategy, momentum = np.random.default_rng(0), flower(), {}
     ours = theirs = np.zeros(6, np.float32)
-    strategy.current_arrays = ArrayRecord([theirs])
     for number in range(3):
         steps, patients = rng.standard_normal((5, 6), np.float32), [3, 50, 7, 20, 9]
         records = [
@@ -46,6 +42,17 @@ def test_three_rounds_end_where_flowers_own_strategy_does(settings, flower, tmp_
         theirs = strategy.aggregate_train(number, replies)[0].to_numpy_ndarrays()[0]
         changes = list(zip(map(change, steps), patients, strict=True))
         ours = ours + dict(combine(PART, changes, FederationSettings(**settings), momentum))["w"]
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_the_server_optimiser_is_torchs_nesterov_sgd():
+    settings, momentum = FederationSettings(rule="fedavgm", server_learning_rate=0.7), {}
+    ours, theirs = np.zeros(6), torch.zeros(6)
+    optimiser = torch.optim.SGD([theirs], 0.7, settings.server_momentum, nesterov=True)
+    for step in np.random.default_rng(0).standard_normal((4, 6), np.float32):
+        ours += dict(combine(PART, [(change(step), 1)], settings, momentum))["w"]
+        theirs.grad = -torch.tensor(step)
+        optimiser.step()
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 

@@ -116,8 +116,8 @@ def test_a_late_joiner_gets_the_whole_model_once(pair):
     pair.behaviour["north"] = north
     run = pair.run(tiny_study(4, quorum=1, join_wait_s=0))
     assert fates(run, "east") == [Code.OFFLINE, Code.OFFLINE, "accepted", "accepted"]
-    requests = [call.request for site, call in pair.calls if site == "east"][1:]
-    assert [request.model.payload for request in requests].count("whole") == 1
+    calls = [call for site, call in pair.calls if site == "east" and call.ticket.step == "train"]
+    assert [call.request.model.payload for call in calls].count("whole") == 1
     assert summary_of(run).sites["east"].fingerprint.train_patients == 1
 
 

@@ -1,6 +1,7 @@
 """Whole runs of the two apps in one process: what they produce, and how they resume."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -158,6 +159,21 @@ def test_a_site_with_too_few_patients_sends_no_change_and_holds_no_one_up(pair):
     assert fates(run, "east") == [Code.NO_EXAMPLES] * 2
     assert all("arrays" not in reply.content for site, reply in pair.sent if site == "east")
     assert summary_of(run).sites["east"].test.patients == 1
+
+
+def test_a_classifier_that_no_site_can_train_is_left_out_of_the_model(pair, tmp_path):
+    for site, data in pair.data.items():
+        table = shutil.copytree(data, tmp_path / f"{site}-data") / "cases.csv"
+        rows = table.read_text().splitlines()
+        table.write_text("\n".join(row for row in rows if ",es," not in row))
+        pair.configure(site, {"cine": {"path": str(table.parent)}})
+    run = pair.run(tiny_study(2, diagnoses=None))
+    assert summary_of(run).test.patients == 2
+    assert "so the model has none" in run.status().message
+    card, weights = read_model(run.model)
+    assert not card.plan.diagnoses and all(name.startswith("segmenter.") for name in weights)
+    kept = pair.sites["east"] / "runs" / run.id / "model.safetensors"
+    assert weights_hash(kept) == weights_hash(run.model)
 
 
 def test_an_evaluate_only_site_gets_the_final_model_alone(pair):

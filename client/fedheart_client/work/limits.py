@@ -14,7 +14,9 @@ SPARE_ANSWERS = 10
 
 
 def plan_sha256(plan: Plan) -> str:
-    return hashlib.sha256(plan.model_dump_json().encode()).hexdigest()
+    """Of all that a plan follows from, but for the classifier, which a run may have to drop."""
+    basis = plan.consortium.model_dump_json(exclude={"diagnosed"})
+    return hashlib.sha256(basis.encode()).hexdigest()
 
 
 def check_plan(study: Study, plan: Plan) -> None:

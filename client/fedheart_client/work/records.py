@@ -16,7 +16,7 @@ class SiteRun(Stored):
     study_name: str
     dataset: str
     plan_sha256: str | None = None
-    """A run has one plan: the first that the site accepted."""
+    """A run keeps the first plan that the site accepted."""
     patients: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """By split, everyone whom the run has used at any time."""
     left_out: dict[str, str] = Field(default_factory=dict)
@@ -43,6 +43,7 @@ class RunFiles:
         self.folder = site / "runs" / run
         self.model = self.folder / "model.safetensors"
         self.results = self.folder / "results.json"
+        self.pages = self.folder / "pages"
         self.work = self.folder / "work"
         self._record = self.folder / "run.json"
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from fedheart.atlases import Atlases, open_atlases
 from fedheart.cases import LeftOut, index_cases
 from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
 from fedheart.fingerprint import Fingerprint
 from fedheart.hardware import pick_device
 from fedheart.model_file import save_model
@@ -52,10 +54,12 @@ class Session:
         self.models, self.replies = Models(self.files.work), Replies(self.files.work)
         self.device = pick_device(setting.device)
         self.plan: Plan | None = None
+        self._learner: Learner | None = None
 
     @cached_property
     def cohort(self) -> Cohort:
         setting, dataset = self.setting, self.setting.dataset
+        atlases = self._atlases()
         cache = setting.site / "cache" / setting.dataset_name
         # The index of a DICOM folder lists every patient in it, so it is kept only if all may be.
         index_cache = None if setting.opt_outs.keys else cache / "index"
@@ -64,25 +68,37 @@ class Session:
         except FedheartError as error:
             raise Refusal(Code.NO_USABLE_CASES, str(error)) from None
         cases = [case for case in index.cases if case.patient not in setting.opt_outs]
-        cohort = Cohort(setting.study, cases, index.left_out, cache / "cases")
+        cohort = Cohort(setting.study, cases, index.left_out, cache / "cases", atlases)
         _report(cohort.left_out)
         if not cohort.cases:
             raise Refusal(Code.NO_USABLE_CASES, f"{dataset.path} has no usable labelled case.")
         return cohort
+
+    def _atlases(self) -> Atlases | None:
+        study = self.setting.study
+        if study.task_record.atlases and study.atlases is None:
+            raise Refusal(Code.OUTSIDE_STUDY, "The study needs atlases, and does not name them.")
+        remedy = f"as atlases under [datasets.{self.setting.dataset_name}] in site.toml"
+        try:
+            return open_atlases(study, self.setting.dataset.atlases, remedy)
+        except FedheartError as error:
+            raise Refusal(Code.NO_ATLASES, str(error)) from None
 
     def adopt(self, plan: Plan) -> None:
         """Check the run's plan, once."""
         if plan != self.plan:
             limits.check_plan(self.setting.study, plan)
             self.layout, self.memory_gb = layout_of(plan), training_memory_gb(plan)
-            self.plan = plan
+            self.plan, self._learner = plan, None
 
-    @cached_property
+    @property
     def learner(self) -> Learner:
-        assert self.plan is not None
-        federation = self.setting.study.federation
-        proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
-        return Learner(self.plan, self.cohort, self.device, proximal_mu)
+        if self._learner is None:
+            assert self.plan is not None
+            federation = self.setting.study.federation
+            proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
+            self._learner = Learner(self.plan, self.cohort, self.device, proximal_mu)
+        return self._learner
 
     def fingerprint(self, policy: Policy) -> Fingerprint:
         covered = self._disclosure("train", policy).covered(self.cohort.patients("train"))
@@ -145,9 +161,12 @@ class Session:
         evaluation = self.learner.evaluate(split, request.calibration)
         _report(evaluation.left_out)
         if split == "test":
+            whole = weights | self.cohort.template
             save_model(
-                self.files.model, request.plan, weights, request.provenance, request.calibration
+                self.files.model, request.plan, whole, request.provenance, request.calibration
             )
+            for name, page in evaluation.files.items():
+                write_atomically(self.files.pages / name, page, private=True)
             rows = {patient: dict(row) for patient, row in evaluation.rows.items()}
             write_record(self.files.results, PatientResults(patients=rows))
             self.models.clear()

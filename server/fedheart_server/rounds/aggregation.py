@@ -91,7 +91,8 @@ def combine(
             change = reduce(np.add, map(np.multiply, tensors, shares))
         if settings.rule == "fedavgm" and name in part.parameters:
             momentum[name] = settings.server_momentum * momentum.get(name, 0) + change
-            change = settings.server_learning_rate * momentum[name]
+            nesterov = change + settings.server_momentum * momentum[name]
+            change = settings.server_learning_rate * nesterov
         yield name, np.asarray(change)
 
 

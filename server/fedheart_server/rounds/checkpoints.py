@@ -49,6 +49,7 @@ class Progress(Stored):
     wire_bytes: int = 0
     float32_bytes: int = 0
     seconds: float = 0
+    note: str | None = None
 
     @property
     def models(self) -> set[str]:

@@ -11,14 +11,16 @@ from flwr.serverapp import Grid
 
 from fedheart.files import write_atomically
 from fedheart.model_file import save_model
+from fedheart.networks import layout_of
+from fedheart.plan import plan_for
 from fedheart.protocol import codec, wire
 from fedheart.protocol.messages import Ticket
 from fedheart.report.run import write_report
 from fedheart.summary import Results, RoundSummary, SiteSummary, Summary, Traffic
 from fedheart.tally import Tally, pool
 from fedheart_server.rounds.checkpoints import Checkpoints, Progress, State
-from fedheart_server.rounds.exchange import Exchange
-from fedheart_server.rounds.planning import first_model
+from fedheart_server.rounds.exchange import Exchange, NoExamples
+from fedheart_server.rounds.planning import first_model, read_template
 from fedheart_server.rounds.roster import Roster
 from fedheart_server.rounds.strategy import CompressedRounds
 from fedheart_server.run_folder import RunFolder
@@ -38,12 +40,17 @@ class Conductor:
         self.checkpoints = Checkpoints(folder.checkpoints)
         self._clock = self._shown_at = time.monotonic()
         self._shown: object = None
-        state, self.note = self.checkpoints.load()
-        if self.note:
-            log.warning("%s", self.note)
+        state, self._damage = self.checkpoints.load()
+        if self._damage:
+            log.warning("%s", self._damage)
         known = state.progress.fingerprints if state else {}
         self.roster = Roster(grid, folder.id, self.study, enrolled, known)
         self._resumed = state
+
+    @property
+    def note(self) -> str | None:
+        """What the coordinator should know of a run that goes on."""
+        return " ".join(filter(None, [self._damage, self.progress.note])) or None
 
     def run(self) -> None:
         self.state = self._resumed or self._begin()
@@ -51,7 +58,11 @@ class Conductor:
         self.strategy = CompressedRounds(self.roster, self.state)
         self.strategy.summary()
         while self.progress.stage < len(self.progress.plan.stages):
-            self._round()
+            try:
+                self._round()
+            except NoExamples:
+                if not self._drop_classifier():
+                    raise
             self.checkpoints.save(self.state)
         self._finish()
 
@@ -106,6 +117,20 @@ class Conductor:
         used = ", ".join(site for site in sites if site not in exchange.codes)
         log.info("%s, round %d of %d: %s.", stage.name, progress.round, stage.rounds, used)
 
+    def _drop_classifier(self) -> bool:
+        """Go on under the plan for sites without diagnoses, if all of that plan is trained."""
+        progress, state = self.progress, self.state
+        undiagnosed = progress.plan.consortium.model_copy(update={"diagnosed": False})
+        plan = plan_for(self.study, undiagnosed)
+        if progress.round or plan.stages != progress.plan.stages[: progress.stage]:
+            return False
+        state.weights = {t.name: state.weights[t.name] for t in layout_of(plan).tensors}
+        progress.plan, progress.model = plan, codec.digest(state.weights)
+        progress.note = "No site had enough examples to train a classifier, so the model has none."
+        log.warning("%s", progress.note)
+        self.strategy = CompressedRounds(self.roster, state)
+        return True
+
     def _close_stage(self, name: str) -> None:
         progress, state, best = self.progress, self.state, self.progress.best
         assert best is not None
@@ -131,9 +156,8 @@ class Conductor:
             "chosen_rounds": progress.chosen_rounds,
             "weights_sha256": progress.model,
         }
-        save_model(
-            self.folder.model, plan, self.state.weights, strategy.provenance, strategy.calibration
-        )
+        whole = self.state.weights | read_template(self.study, self.folder.template)
+        save_model(self.folder.model, plan, whole, strategy.provenance, strategy.calibration)
         self._announce("testing")
         tallies = self._evaluate("test")
         self._account(progress)

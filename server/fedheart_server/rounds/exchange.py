@@ -23,6 +23,10 @@ _PASSING = {Code.SITE_ERROR, Code.OUT_OF_MEMORY, Code.DISK_FULL}
 _OPEN_ENDED = {None, Code.OFFLINE, Code.AWAITING_APPROVAL, Code.NEEDS_MODEL, Code.TOO_SLOW}
 
 
+class NoExamples(FedheartError):
+    """The sites answered, and none has enough to train the stage on."""
+
+
 @dataclass
 class Exchange:
     roster: Roster
@@ -185,7 +189,9 @@ class Exchange:
         newcomers = not self._settings.sites and len(self.roster.trainers) < quorum
         if counted + len(hopes) < quorum and not (newcomers and not self.codes):
             reasons = "; ".join(f"{site} {code.words}" for site, code in sorted(self.codes.items()))
-            raise FedheartError(
+            codes = set(self.codes.values()) - {Code.WITHDRAWN}
+            no_examples = not counted and codes == {Code.NO_EXAMPLES}
+            raise (NoExamples if no_examples else FedheartError)(
                 f"The run needs {quorum} of its sites and cannot get them: {reasons}. Put that "
                 "right and resume the run, or start one with other sites or a lower quorum."
             )

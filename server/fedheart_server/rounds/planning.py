@@ -5,13 +5,31 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from fedheart.atlases import open_atlases, with_atlases
 from fedheart.errors import FedheartError
 from fedheart.files import replacing
 from fedheart.fingerprint import Fingerprint
 from fedheart.model_file import read_model
 from fedheart.plan import Plan, inherited, inherited_weights, make_plan
+from fedheart.protocol.store import Stored, read_arrays, write_arrays
 from fedheart.study import Study
 from fedheart.weights import Weights
+
+
+def adopt_atlases(study: Study, folder: Path | None, template: Path) -> Study:
+    """Name the atlases in the study, and keep what the model file must carry of them."""
+    atlases = open_atlases(study, folder, "with --atlases")
+    if atlases is None:
+        if folder:
+            raise FedheartError(f"The task {study.task} uses no atlases. Leave out --atlases.")
+        return study
+    study = with_atlases(study, atlases)
+    write_arrays(template, Stored(), template=atlases.template)
+    return study
+
+
+def read_template(study: Study, template: Path) -> Weights:
+    return read_arrays(Stored, template)[1]["template"] if study.atlases else {}
 
 
 def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:

@@ -11,6 +11,7 @@ class Code(StrEnum):
     TASK_NOT_OFFERED = "task-not-offered"
     DATASET_NOT_OFFERED = "dataset-not-offered"
     DATASET_AMBIGUOUS = "dataset-ambiguous"
+    NO_ATLASES = "no-atlases"
     NO_USABLE_CASES = "no-usable-cases"
     NO_EXAMPLES = "no-examples"
     TOO_FEW_STEPS = "too-few-steps"
@@ -43,6 +44,7 @@ _WORDS = {
     Code.TASK_NOT_OFFERED: "does not offer this task",
     Code.DATASET_NOT_OFFERED: "does not offer this data set",
     Code.DATASET_AMBIGUOUS: "offers several data sets, and federation.dataset names none",
+    Code.NO_ATLASES: "has not installed the atlases that the study names",
     Code.NO_USABLE_CASES: "has no usable case; its own log says why",
     Code.NO_EXAMPLES: "has too few training patients for this stage",
     Code.TOO_FEW_STEPS: "demands more training steps in a round",

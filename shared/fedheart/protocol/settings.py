@@ -37,7 +37,7 @@ class FederationSettings(Settings):
     """`fedprox`: the pull towards the global model. 0 gives `fedavg`."""
 
     server_momentum: float = Field(0.6, ge=0, lt=1)
-    """`fedavgm`: the share of the last global change that is repeated. 0 gives `fedavg`."""
+    """`fedavgm`: Nesterov momentum on the global change. 0 gives `fedavg`."""
 
     server_learning_rate: float = Field(1.0, gt=0, le=10)
     """`fedavgm`: the factor on each global change."""
