@@ -9,6 +9,8 @@ from fedheart.config import Record
 
 SEGMENTER = "segmenter"
 CLASSIFIER = "classifier"
+HEAD = f"{SEGMENTER}.head"
+"""Begins the names of a segmenter's output layers, whose rows are in the order of the labels."""
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 

@@ -2,16 +2,18 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from flwr.serverapp.strategy.fedtrimmedavg import trim_mean
 
+from fedheart.plan import Plan
 from fedheart.protocol.codec import Malformed, Part, Tensors, decode, sum_of_squares
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.settings import FederationSettings
+from fedheart.recipe import HEAD
 
 MAX_BUFFER = 1e12
 
@@ -72,28 +74,64 @@ def combine(
     changes: Sequence[tuple[bytes, int]],
     settings: FederationSettings,
     momentum: Tensors,
+    teachers: Sequence[Sequence[int]] = (),
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The global change, a tensor at a time, from each site's payload and training patients.
 
     The sum follows the order of `changes`. `momentum` is the server optimiser's state, and is
-    updated in place; it never touches buffers.
+    updated in place; it never touches buffers. `teachers` are as `teachers_of` gives them.
     """
-    total = sum(patients for _, patients in changes)
-    shares = [np.float32(patients / total) for _, patients in changes]
+    patients = [count for _, count in changes]
     streams = [decode(part, payload) for payload, _ in changes]
     for name in [*part.parameters, *part.buffers]:
         tensors = (next(stream)[1] for stream in streams)
-        if settings.rule == "median":
-            change = np.median(np.stack(list(tensors)), axis=0)
-        elif settings.rule == "trimmed-mean":
-            change = trim_mean(np.stack(list(tensors)), _trimmed(settings, len(changes)))
+        if teachers and name.startswith(HEAD):
+            change = _merged_by_label(list(tensors), patients, teachers, settings)
         else:
-            change = reduce(np.add, map(np.multiply, tensors, shares))
+            change = _merged(tensors, patients, settings)
         if settings.rule == "fedavgm" and name in part.parameters:
             momentum[name] = settings.server_momentum * momentum.get(name, 0) + change
             nesterov = change + settings.server_momentum * momentum[name]
             change = settings.server_learning_rate * nesterov
         yield name, np.asarray(change)
+
+
+def teachers_of(plan: Plan, annotated: Sequence[Collection[str]]) -> list[list[int]]:
+    """For each label, from the background on, the places of the sites that have a say in it."""
+    return [
+        [n for n, names in enumerate(annotated) if name in names or name not in plan.learnt]
+        for name in ("", *plan.structures)
+    ]
+
+
+def _merged_by_label(
+    tensors: Sequence[np.ndarray],
+    patients: Sequence[int],
+    teachers: Sequence[Sequence[int]],
+    settings: FederationSettings,
+) -> np.ndarray:
+    """A structure's output weights come from the sites that label it, and wait if none is here.
+
+    The others can only make it less likely, and would outvote a site that alone knows it.
+    """
+    rows = [tensor.reshape(len(teachers), -1) for tensor in tensors]
+    change = np.zeros_like(rows[0])
+    for label, sites in enumerate(teachers):
+        if sites:
+            own = (rows[site][label] for site in sites)
+            change[label] = _merged(own, [patients[site] for site in sites], settings)
+    return change.reshape(tensors[0].shape)
+
+
+def _merged(
+    tensors: Iterable[np.ndarray], patients: Sequence[int], settings: FederationSettings
+) -> np.ndarray:
+    if settings.rule == "median":
+        return np.median(np.stack(list(tensors)), axis=0)
+    if settings.rule == "trimmed-mean":
+        return trim_mean(np.stack(list(tensors)), _trimmed(settings, len(patients)))
+    shares = [np.float32(count / sum(patients)) for count in patients]
+    return reduce(np.add, map(np.multiply, tensors, shares))
 
 
 def _trimmed(settings: FederationSettings, sites: int) -> float:

@@ -144,7 +144,9 @@ class CompressedRounds(Strategy):
             return None, None
         part = self.parts[progress.stage]
         changes = [(answers[site][1], effort.patients) for site, effort in efforts.items()]
-        combined = aggregation.combine(part, changes, self.settings, state.momentum)
+        annotated = [progress.fingerprints[site].annotated for site in efforts]
+        teachers = aggregation.teachers_of(self.plan, annotated)
+        combined = aggregation.combine(part, changes, self.settings, state.momentum, teachers)
         change = codec.encode(part, combined, self.settings.quantisation_step, state.residual)
         state.weights = codec.apply(part, state.weights, change)
         progress.base, progress.model = progress.model, codec.digest(state.weights)

@@ -52,10 +52,12 @@ class DilatedResidualNetwork(nn.Module):
                 layer = build(width, outputs, 3, 1 if index else stride, dilation)
                 layers += [layer, nn.ReLU(inplace=True), nn.Dropout2d(spec.dropout)]
                 width = outputs
-        self.layers = nn.Sequential(*layers, nn.Conv2d(width, spec.outputs, 1))
+        self.layers = nn.Sequential(*layers)
+        self.head = nn.Conv2d(width, spec.outputs, 1)
 
     def forward(self, image: Tensor) -> Tensor:
         rows, columns = image.shape[2:]
         image = functional.pad(image, (0, -columns % 8, 0, -rows % 8))
-        logits = functional.interpolate(self.layers(image), image.shape[2:], mode="bilinear")
+        coarse = self.head(self.layers(image))
+        logits = functional.interpolate(coarse, image.shape[2:], mode="bilinear")
         return logits[..., :rows, :columns]
