@@ -5,12 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fedheart.errors import FedheartError
+    from fedheart.exporting.formats import export
+    from fedheart.familiarity import unfamiliar
+    from fedheart.finetuning.adaptation import finetune
     from fedheart.inference import Prediction
     from fedheart.model import Model, load_model
     from fedheart.scans import Scan, read_scan
 
 __version__ = "0.1.0"
-__all__ = ["FedheartError", "Model", "Prediction", "Scan", "load_model", "read_scan"]
+__all__ = [
+    "FedheartError",
+    "Model",
+    "Prediction",
+    "Scan",
+    "export",
+    "finetune",
+    "load_model",
+    "read_scan",
+    "unfamiliar",
+]
 
 # Loaded on first use, since every command imports this package and torch takes seconds.
 _HOMES = {
@@ -18,8 +31,11 @@ _HOMES = {
     "Model": "model",
     "Prediction": "inference",
     "Scan": "scans",
+    "export": "exporting.formats",
+    "finetune": "finetuning.adaptation",
     "load_model": "model",
     "read_scan": "scans",
+    "unfamiliar": "familiarity",
 }
 
 

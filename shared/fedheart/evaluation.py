@@ -10,7 +10,8 @@ import numpy as np
 
 from fedheart.cases import Case, LeftOut, LoadedCase
 from fedheart.errors import FedheartError
-from fedheart.figures import METRICS, MISTAKES, PATIENTS, confusion
+from fedheart.familiarity import doubt_of
+from fedheart.figures import DOUBT, METRICS, MISTAKES, PATIENTS, confusion
 from fedheart.inference import Prediction
 from fedheart.metrics import score_labels
 from fedheart.model import Model
@@ -120,6 +121,8 @@ def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) ->
             scores.append(case_scores(model.plan, predicted.labels[..., frame], loaded))
             comparisons.append(Comparison(predicted, loaded.labels, annotated, frame))
     row = {PATIENTS: 1.0, **patient_scores(scores)}
+    if (doubt := doubt_of([each.prediction for each in judged])) is not None:
+        row[DOUBT] = doubt
     if comparisons:
         row |= model.task.clinic.figures(comparisons, columns, model.calibration)
     classes = model.plan.diagnoses

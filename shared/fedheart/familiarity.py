@@ -27,8 +27,8 @@ FEWEST_SLICES_OF_A_STACK = 3
 FEWEST_PATIENTS = 3
 DOUBT_RATIO, DOUBT_DEVIATIONS = 2.5, 4
 """Doubt is far above the validation patients' when it is beyond both."""
-DOUBT_OF_ANY_MODEL = 0.6
-"""The limit for a model that carries no figure."""
+DOUBT_OF_ANY_MODEL = 1.0
+"""Too much, whatever the model carries of its validation patients."""
 
 
 def doubt_of(predictions: Sequence[Prediction]) -> float | None:
@@ -79,13 +79,13 @@ def _of_scan(plan: Plan, scan: Scan) -> Iterator[str]:
 
 
 def _of_answer(doubt: float | None, calibration: Mapping[str, float]) -> Iterator[str]:
+    usual, sd = (calibration.get(f"{DOUBT}/{name}", math.inf) for name in ("mean", "sd"))
     if doubt is None:
         yield "The model found none of its structures."
-    elif (usual := calibration.get(f"{DOUBT}/mean")) is None:
-        if doubt > DOUBT_OF_ANY_MODEL:
-            yield "The model is unsure of most of what it labelled."
-    elif doubt > max(DOUBT_RATIO * usual, usual + DOUBT_DEVIATIONS * calibration[f"{DOUBT}/sd"]):
+    elif doubt > max(DOUBT_RATIO * usual, usual + DOUBT_DEVIATIONS * sd):
         yield f"The model is {doubt / usual:.1f} times as unsure as on its validation patients."
+    elif doubt > DOUBT_OF_ANY_MODEL:
+        yield "The model is unsure of more than it labelled."
 
 
 def _sides(spacing_mm: Sequence[float]) -> str:

@@ -6,6 +6,8 @@ PATIENTS = "patients"
 """1 for each patient."""
 SCORE = "score"
 """What a stage's model is chosen on. Higher is better."""
+DOUBT = "doubt"
+"""The dropout samples' summed disagreement for each labelled voxel."""
 
 METRICS = ("dice", "precision", "recall", "hd_mm", "hd95_mm", "asd_mm")
 MISTAKES = ("missed", "false")
@@ -20,7 +22,7 @@ def confusion(recorded: str, predicted: str) -> str:
 
 def figure_names(plan: Plan) -> frozenset[str]:
     return frozenset(
-        {PATIENTS, SCORE}
+        {PATIENTS, SCORE, DOUBT}
         | {f"{metric}/{name}" for metric in METRICS + MISTAKES for name in plan.structures}
         | {f"{PROPAGATED}/{name}" for name in plan.structures if plan.task_record.atlases}
         | {confusion(a, b) for a in plan.diagnoses for b in plan.diagnoses}

@@ -9,6 +9,7 @@ from typing import Literal
 from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
 
+from fedheart.familiarity import calibration_of
 from fedheart.files import write_atomically
 from fedheart.model_file import save_model
 from fedheart.networks import layout_of
@@ -146,7 +147,7 @@ class Conductor:
         progress, strategy, plan = self.progress, self.strategy, self.progress.plan
         self._announce("calibrating")
         validation = pool(self._evaluate("calibrate").values())
-        strategy.calibration = plan.task_record.clinic.calibrate(validation)
+        strategy.calibration = calibration_of(plan, validation)
         trained = {s for r in progress.history for s, how in r.sites.items() if how == "accepted"}
         strategy.provenance = {
             "run": self.folder.id,
@@ -155,6 +156,7 @@ class Conductor:
             "rounds": plan.main_stage.rounds,
             "chosen_rounds": progress.chosen_rounds,
             "weights_sha256": progress.model,
+            "validation": Results.of(validation, plan.learnt).model_dump(exclude={"figures"}),
         }
         whole = self.state.weights | read_template(self.study, self.folder.template)
         save_model(self.folder.model, plan, whole, strategy.provenance, strategy.calibration)

@@ -24,6 +24,8 @@ COMMANDS = {
     "score": "fedheart.cli.score:score",
     "measure": "fedheart.cli.measure:measure",
     "review": "fedheart.cli.review:review",
+    "finetune": "fedheart.cli.finetune:finetune",
+    "export": "fedheart.cli.export:export",
 }
 
 

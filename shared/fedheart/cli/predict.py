@@ -62,6 +62,9 @@ def predict(
     elif batch.results:
         _print(batch.results)
         tell(f"Results are in {out}. To correct them: fedheart review {shlex.quote(str(out))}")
+    for result in batch.results:
+        if result.warning:
+            tell(f"Warning: {result.name}: {result.warning}")
     for name, reason in batch.failed:
         tell(f"Error: {reason}" if name in reason else f"Error: {name}: {reason}")
     if batch.failed:

@@ -46,6 +46,8 @@ class Result(Record):
     diagnosis_sees_image: bool = False
     notes: tuple[str, ...]
     """What was decided in reading the scans."""
+    warnings: tuple[str, ...] = ()
+    """How the scans differ from those that the model was trained on."""
     uncertainty: float
     """The dropout samples' summed disagreement for each labelled voxel; 1 with no labels."""
     calibration: dict[str, float]
@@ -61,6 +63,12 @@ class Result(Record):
     def verdicts(self) -> tuple[Verdict, ...]:
         return (*self.findings.verdicts, *filter(None, [self.diagnosis]))
 
+    @property
+    def warning(self) -> str:
+        """All of the `warnings` as one paragraph; empty if there is none."""
+        opening = "The scan is unlike those that the model was trained on, so check every result."
+        return " ".join([opening, *self.warnings]) if self.warnings else ""
+
     def summary(self) -> dict[str, Any]:
         """The exam as `--json` gives it."""
         return {
@@ -68,6 +76,7 @@ class Result(Record):
             "patient": self.patient,
             **summary_of(self.findings, self.verdicts),
             "uncertainty": self.uncertainty,
+            "warnings": self.warnings,
         }
 
 

@@ -48,7 +48,8 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
     )
     state = "Accepted in review." if result.accepted else "Automatic, not reviewed."
     comments = [f"{state} Research software, not a medical device.", *result.findings.cautions]
-    for text in (*comments, *(verdict.reason for verdict in verdicts), *result.findings.flags):
+    flags = (*filter(None, [result.warning]), *result.findings.flags)
+    for text in (*comments, *(verdict.reason for verdict in verdicts), *flags):
         groups[-1][0].ContentSequence.append(sr.TextContentItem(COMMENT, text, "CONTAINS"))
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name="fedheart")
     with leniently():

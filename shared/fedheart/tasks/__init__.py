@@ -51,6 +51,11 @@ class Task:
     """The study of `fedheart demo`, apart from `task`."""
     demo_patients: int
     """At each of the demo's hospitals."""
+    modality: str | None = None
+    """DICOM's name for its scans. `predict` warns of any other."""
+    preparation: str = ""
+    """What `view` does, in words. Model cards say it, and the `cautions`."""
+    cautions: tuple[str, ...] = ()
     options: type[Options] = Options
     atlases: str | None = None
     """A `fedheart.atlases.Atlases`. They supply the labels, so a case may then have none."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,12 @@ from fedheart.figures import SCORE
 from fedheart.training.learner import Learner
 from fedheart.weights import Weights
 
-Track = Callable[[Sequence[int], str], Iterable[int]]
-"""Wraps a stage's rounds, given its name, to show progress."""
+Track = Callable[[Sequence[Any], str], Iterable[Any]]
+"""Wraps a piece of work, such as a stage's rounds, to show its progress under a title."""
+
+
+def untracked(items: Sequence[Any], title: str) -> Iterable[Any]:
+    return items
 
 
 def train_alone(
@@ -20,7 +25,7 @@ def train_alone(
     weights: Weights,
     *,
     may_keep_start: bool = False,
-    track: Track = lambda rounds, stage: rounds,
+    track: Track = untracked,
 ) -> dict[str, int]:
     """Train every stage from `weights`, and leave the chosen model in `learner`.
 

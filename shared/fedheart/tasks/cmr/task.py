@@ -19,6 +19,12 @@ TASK = Task(
         "segmentation": "fedheart.training.segmentation:Segmentation",
         "classification": "fedheart.training.classification:Classification",
     },
+    modality="MR",
+    preparation=(
+        "Take one frame of a short-axis stack. Scale it so that its 1st and 99th percentiles are "
+        "0 and 1, and clip it to those. Resize each slice to the model's spacing, bilinearly and "
+        "with antialiasing. Each slice is one image of the batch."
+    ),
     clinic=CLINIC,
     phantoms="fedheart.tasks.cmr.hospitals:write_hospital",
     demo={

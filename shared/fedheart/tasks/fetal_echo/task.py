@@ -20,6 +20,13 @@ TASK = Task(
         "segmentation": "fedheart.training.segmentation:Segmentation",
         "classification": "fedheart.training.classification:Classification",
     },
+    modality="US",
+    preparation=(
+        "Find the imaging region of a grey frame, and set all outside it to 0. Scale it so that "
+        "its minimum and 99.5th percentile are 0 and 1, and clip it to those. Cut out the square "
+        "around it, with a margin of 2%, and resize that to one patch, bilinearly and with "
+        "antialiasing. The first axis runs from left to right, and the second away from the probe."
+    ),
     clinic=CLINIC,
     phantoms="fedheart.tasks.fetal_echo.phantoms.hospitals:write_hospital",
     demo={"recipe": "quick", "rounds": 30},

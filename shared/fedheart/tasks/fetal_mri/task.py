@@ -3,7 +3,7 @@
 from fedheart.tasks import Task
 from fedheart.tasks.fetal_mri import recipes
 from fedheart.tasks.fetal_mri.clinic import CLINIC
-from fedheart.tasks.fetal_mri.names import DIAGNOSES, STRUCTURES, diagnosis_named
+from fedheart.tasks.fetal_mri.names import CAUTION, DIAGNOSES, STRUCTURES, diagnosis_named
 from fedheart.tasks.fetal_mri.options import VesselOptions
 
 _HERE = "fedheart.tasks.fetal_mri"
@@ -25,6 +25,13 @@ TASK = Task(
         name: f"{_HERE}.stages:{name.title()}"
         for name in ("propagation", "splitting", "segmentation", "classification", "joint")
     },
+    modality="MR",
+    preparation=(
+        "Align a motion-corrected T2 volume affinely to the model's template. Resample the "
+        "template's vessel region trilinearly to one patch, along the template's RAS axes. Scale "
+        "it so that its 0.5th and 99.5th percentiles are 0 and 1, and clip it to those."
+    ),
+    cautions=(CAUTION,),
     clinic=CLINIC,
     phantoms=f"{_HERE}.phantoms:write_hospital",
     demo={"recipe": "quick"},

@@ -1,0 +1,41 @@
+"""The model card: what an export is, what it holds, and what it leaves to its user."""
+
+import re
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from fedheart import __version__
+from fedheart.model import Model
+from fedheart.model_file import NOTICE
+from fedheart.recipe import CLASSIFIER
+
+
+def model_card(model: Model, format: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("fedheart.exporting"),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"text": _text, "figure": _figure}
+    plan = model.plan
+    by_features = CLASSIFIER in plan.networks and not plan.classifier_sees
+    return environment.get_template(f"{format}.md.jinja").render(
+        plan=plan,
+        task=model.task,
+        provenance=model.provenance,
+        features=model.task.clinic.feature_names if by_features else (),
+        notice=NOTICE,
+        version=__version__,
+        **values,
+    )
+
+
+def _text(value: object) -> str:
+    """Users' words on one line, such that Markdown shows them as they are."""
+    return re.sub(r"[\\`*\[\]<>|&#~]", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _figure(value: float | None) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else "–"

@@ -1,0 +1,38 @@
+"""Choosing an export's format and place, and writing its files."""
+
+from pathlib import Path
+
+from fedheart.config import unknown
+from fedheart.errors import FedheartError
+from fedheart.files import write_atomically
+
+FORMATS = ("monai", "onnx")
+
+
+def export(
+    model: Path | str, format: str, out: Path | str | None = None, *, overwrite: bool = False
+) -> list[Path]:
+    """Export the model file `model`, by default beside it. Returns the files that it wrote."""
+    if (format := format.lower()) not in FORMATS:
+        raise FedheartError(unknown("format", format, FORMATS))
+
+    from fedheart.exporting import bundle, graph
+    from fedheart.model import load_model
+
+    source = Path(model) / "model.safetensors" if Path(model).is_dir() else Path(model)
+    loaded = load_model(source, "cpu")
+    if format == "monai":
+        folder = Path(out) if out else source.with_name(f"{source.stem}_monai")
+        contents = bundle.files_of(loaded)
+    else:
+        path = Path(out) if out else source.with_suffix(".onnx")
+        if path.suffix.lower() != ".onnx":
+            path /= "model.onnx"
+        folder, contents = path.parent, graph.files_of(loaded, path)
+    files = {folder / name: content for name, content in contents.items()}
+    for path in files:
+        if path.exists() and (not overwrite or path.samefile(source)):
+            raise FedheartError(f"{path} exists. Give another --out, or --overwrite.")
+    for path, content in files.items():
+        write_atomically(path, content)
+    return list(files)

@@ -1,0 +1,1 @@
+"""Adapting a model to one site, and saying whether that helped."""

@@ -1,0 +1,191 @@
+"""Fine-tuning: the model's own stages again, shorter and slower, on one site's patients."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fedheart.atlases import open_atlases
+from fedheart.cases import index_cases
+from fedheart.config import validate
+from fedheart.errors import FedheartError
+from fedheart.evaluation import evaluate
+from fedheart.familiarity import calibration_of
+from fedheart.finetuning import outcome
+from fedheart.finetuning.memory import TaughtCohort, agreement
+from fedheart.finetuning.outcome import Outcome
+from fedheart.model import Model, load_model
+from fedheart.model_file import save_model
+from fedheart.networks import weights_of
+from fedheart.plan import Plan
+from fedheart.protocol.codec import digest
+from fedheart.recipe import CLASSIFIER, StagePlan
+from fedheart.study import Study
+from fedheart.summary import Results
+from fedheart.tally import Rows, tally_of
+from fedheart.training import Cohort, Learner
+from fedheart.training.alone import Track, train_alone, untracked
+
+SHARE_OF_STEPS, FEWEST_STEPS, MOST_STEPS = 0.1, 100, 1000
+SHARE_OF_RATE = 0.25
+ROUNDS, VALIDATIONS, WARMUP = 20, 4, 0.1
+SPLITS = ("train", "validation", "test")
+
+
+def finetune(
+    model: Path | str,
+    data: Path | str,
+    out: Path | str,
+    *,
+    labels: Mapping[str, int] | None = None,
+    atlases: Path | None = None,
+    steps: int | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    track: Track = untracked,
+) -> Outcome:
+    """Adapt the model file `model` to the cases in `data`, and save the result as `out`.
+
+    `steps` are those of the main stage. Test patients play no part in what is saved.
+    """
+    out = Path(out)
+    _check_free(out, Path(model), overwrite)
+    start = load_model(model, device)
+    study, index = _study_of(start), index_cases(data, labels)
+    opened = open_atlases(study, atlases, "with --atlases")
+    with TemporaryDirectory(prefix="fedheart-finetune-") as cache:
+        cases = track(index.cases, "Checking cases")
+        cohort = TaughtCohort(study, cases, index.left_out, Path(cache), opened)
+        cohort.teacher = start
+        if not cohort.patients("train"):
+            faults = "".join(f" Left out {name}: {why}" for name, why in cohort.left_out[:1])
+            raise FedheartError(
+                f"{data} has no usable training patient. Add labelled cases, or mark some as "
+                f"`train` in the `split` column of cases.csv.{faults}"
+            )
+        learner = Learner(_short_plan(start.plan, cohort, steps), cohort, start.device)
+        chosen = train_alone(learner, weights_of(start.networks), may_keep_start=True, track=track)
+        adapted, weights = replace(start, networks=learner.model.networks), learner.weights()
+
+    def scored(model: Model, split: str, title: str) -> Rows:
+        return evaluate(model, cohort.split(split), lambda patients: track(patients, title)).rows
+
+    changed = any(chosen.values())
+    validation = tally_of(scored(adapted, "validation", "Calibrating").values() if changed else ())
+    if changed:  # The old intervals were measured on other weights.
+        adapted = replace(adapted, calibration=calibration_of(start.plan, validation))
+    before = scored(start, "test", "Testing before")
+    after = scored(adapted, "test", "Testing after") if changed else before
+    result = _outcome(start, adapted, cohort, chosen, before, after)
+    record = result.model_dump(mode="json", exclude={"left_out", "notes"}) | {
+        "from_sha256": digest(weights_of(start.networks)),
+        "stages": [stage.model_dump(mode="json") for stage in learner.plan.stages],
+        "validation": Results.of(validation, start.plan.learnt).model_dump(exclude={"figures"}),
+    }
+    history = [*start.provenance.get("finetuning", ()), record]
+    provenance = {**start.provenance, "weights_sha256": digest(weights), "finetuning": history}
+    _check_free(out, Path(model), overwrite)
+    save_model(out, start.plan, weights | start.template, provenance, adapted.calibration)
+    return result
+
+
+def _check_free(out: Path, model: Path, overwrite: bool) -> None:
+    if out.is_dir():
+        raise FedheartError(f"{out} is a folder. Name a file, such as {out / 'ours.safetensors'}.")
+    if out.resolve() in (model.resolve(), (model / "model.safetensors").resolve()):
+        raise FedheartError(f"{out} is the starting model, which may prove better. Name another.")
+    if out.exists() and not overwrite:
+        raise FedheartError(f"{out} exists. Name another file, or give --overwrite.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise FedheartError(f"Cannot write into {folder}. Name a file in another folder.")
+
+
+def _study_of(model: Model) -> Study:
+    plan = model.plan
+    study = model.provenance.get("study") or {"task": plan.task, "structures": plan.structures}
+    return validate(Study, study, "The model's study")
+
+
+def _short_plan(plan: Plan, cohort: Cohort, steps: int | None) -> Plan:
+    """A classifier that met only some diagnoses would forget the others, so it then stays."""
+    whole = _steps(plan.main_stage)
+    usual = min(max(SHARE_OF_STEPS * whole, FEWEST_STEPS), MOST_STEPS, whole)
+    recorded = {cohort.task.diagnosis_of(c.columns, plan.diagnoses) for c in cohort.split("train")}
+    stages = tuple(
+        _shortened(stage, math.ceil(_steps(stage) * (steps or usual) / whole))
+        for stage in plan.stages
+        if CLASSIFIER not in stage.trains or recorded.issuperset(plan.diagnoses)
+    )
+    return plan.model_copy(update={"stages": stages})
+
+
+def _steps(stage: StagePlan) -> int:
+    return stage.rounds * stage.steps_per_round
+
+
+def _shortened(stage: StagePlan, steps: int) -> StagePlan:
+    rate, rounds = stage.optimiser.learning_rate * SHARE_OF_RATE, min(ROUNDS, steps)
+    falling = {"learning_rate": rate, "schedule": "linear", "floor": 0, "warmup": WARMUP}
+    return stage.model_copy(
+        update={
+            "rounds": rounds,
+            "steps_per_round": round(steps / rounds),
+            "validations": VALIDATIONS,
+            "optimiser": stage.optimiser.model_copy(update=falling),
+        }
+    )
+
+
+def _outcome(
+    start: Model, adapted: Model, cohort: Cohort, chosen: dict[str, int], before: Rows, after: Rows
+) -> Outcome:
+    plan = start.plan
+    labelled = cohort.fingerprint(start.device).annotated
+    others = [name for name in plan.learnt if name not in labelled]
+    unlabelled = agreement(start, adapted, cohort.split("test") or cohort.cases, others)
+    dice = outcome.overall_change(before, after, plan)
+    verdict: outcome.Verdict = dice.verdict if dice else "too-few-patients"
+    notes = list(_notes(start, adapted, cohort, chosen, unlabelled))
+    if not any(chosen.values()):
+        verdict, notes = "unchanged", []
+    if new := [name for name in labelled if name not in plan.learnt]:
+        notes.append(f"The model never learnt {', '.join(new)}, and fine-tuning adds no structure.")
+    changes = {name: outcome.dice_change(before, after, [name]) for name in plan.learnt}
+    return Outcome(
+        verdict=verdict,
+        message=outcome.message_of(verdict, dice),
+        patients={split: len(cohort.patients(split)) for split in SPLITS},
+        chosen_rounds=chosen,
+        dice=dice,
+        structures={name: change for name, change in changes.items() if change},
+        diagnosis=outcome.diagnosis_change(before, after, plan),
+        unlabelled=unlabelled,
+        notes=tuple(notes),
+        left_out=tuple(cohort.left_out),
+    )
+
+
+def _notes(
+    start: Model,
+    adapted: Model,
+    cohort: Cohort,
+    chosen: Mapping[str, int],
+    unlabelled: Mapping[str, float | None],
+) -> Iterator[str]:
+    if not cohort.patients("validation"):
+        yield "There is no validation patient, so the last round was kept."
+    if start.calibration.keys() - adapted.calibration.keys():
+        yield (
+            "The validation patients are too few to calibrate again all that the starting model "
+            "had calibrated. Those intervals are dropped."
+        )
+    if any(CLASSIFIER in s.trains and s.name not in chosen for s in start.plan.stages):
+        yield "The classifier is unchanged: it needs training patients of every diagnosis."
+    if unseen := [name for name, dice in unlabelled.items() if dice is None]:
+        yield (
+            f"No scan here shows {', '.join(unseen)}, so nothing can hold them in place or check "
+            "them. Use the starting model for scans that do."
+        )
