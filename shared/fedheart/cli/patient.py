@@ -42,8 +42,8 @@ def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
         )
     if any(measure.interval for measure in findings.measures):
         print("Brackets hold 90% intervals.")
-    if findings.key_frames:
-        print(f"{key_frames_text(findings)}.")
+    if frames := key_frames_text(findings):
+        print(f"{frames}.")
     for verdict in verdicts:
         chances = ", ".join(map(" ".join, chances_of(verdict)))
         print(f"{verdict.name}: {verdict.value}{f' ({chances})' if chances else ''}.")

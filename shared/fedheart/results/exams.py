@@ -22,8 +22,14 @@ class Exam:
     phases: tuple[str | None, ...]
 
 
-def find_exams(inputs: Iterable[Path], joins_scans: bool) -> tuple[list[Exam], list[LeftOut]]:
-    """The exams under `inputs`, with distinct names, and what could not be used."""
+def find_exams(
+    inputs: Iterable[Path], joins_scans: bool, ignored: Path
+) -> tuple[list[Exam], list[LeftOut]]:
+    """The exams under `inputs`, with distinct names, and what could not be used.
+
+    The folder `ignored` holds copies of scans, and may lie inside an input.
+    """
+    ignored = ignored.resolve()
     by_folder: dict[Path, list[Exam]] = defaultdict(list)
     failed: list[LeftOut] = []
     seen = set()
@@ -35,7 +41,8 @@ def find_exams(inputs: Iterable[Path], joins_scans: bool) -> tuple[list[Exam], l
             continue
         for exam in found:
             identity = frozenset(map(Path.resolve, exam.scans[0].files))
-            if identity not in seen:
+            copied = ignored != path.resolve() and ignored in min(identity).parents
+            if identity not in seen and not (copied and path.is_dir()):
                 seen.add(identity)
                 by_folder[path if path.is_dir() else path.parent].append(exam)
     exams = [

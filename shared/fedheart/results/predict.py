@@ -9,12 +9,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedheart.cases import LeftOut, clean_columns
 from fedheart.errors import FedheartError
+from fedheart.familiarity import doubt_of, unfamiliar
 from fedheart.results.cohort import write_cohort
 from fedheart.results.exams import Exam, find_exams
 from fedheart.results.folder import ResultsFolder
@@ -26,6 +28,7 @@ from fedheart.scans import Scan, label_paths
 from fedheart.tasks.clinic import Columns, Segmentation, Verdict
 
 if TYPE_CHECKING:
+    from fedheart.inference import Prediction
     from fedheart.model import Model
 
 
@@ -52,9 +55,10 @@ def predict(
     the automatic choice in one exam, and count from 0.
     """
     given = clean_columns(columns or {})
-    exams, failed = find_exams(map(Path, inputs), model.task.clinic.joins_scans)
+    folder, joins_scans = ResultsFolder(Path(out)), model.task.clinic.joins_scans
+    exams, failed = find_exams(map(Path, inputs), joins_scans, ignored=folder.accepted.path)
     _check_given(model, exams, given, key_frames or {})
-    batch, folder = Batch(failed=failed), ResultsFolder(Path(out))
+    batch = Batch(failed=failed)
     with folder.locked() if overwrite and exams else nullcontext():
         try:
             for exam in progress(exams):
@@ -91,15 +95,15 @@ def _predict_exam(
 ) -> Result:
     scans = [ref.read() for ref in exam.scans]
     _check_free(folder, exam, scans, model.structures, overwrite)
-    pixels = [_segment(model, *pair) for pair in zip(scans, exam.phases, strict=True)]
+    predictions = [model.predict(scan) for scan in scans]
+    pixels = [_pixels(model, *each) for each in zip(scans, predictions, exam.phases, strict=True)]
     columns = {**scans[0].columns, **exam.columns}
     clinic, segmentations = model.task.clinic, [each.segmentation for each in pixels]
     findings = clinic.assess(segmentations, columns, model.calibration)
     if key_frames:
         chosen = moved(findings.key_frames, key_frames, sum(scan.frames for scan in scans))
         findings = clinic.assess(segmentations, columns, model.calibration, chosen)
-    labelled = sum(np.count_nonzero(each.labels) for each in segmentations)
-    doubt = sum(int(each.uncertainty.sum()) for each in pixels) / 255
+    doubt = doubt_of(predictions)
     result = Result(
         name=exam.name,
         patient=exam.patient,
@@ -126,16 +130,27 @@ def _predict_exam(
         ),
         diagnosis_sees_image=segmentations[0].diagnosis_sees_image,
         notes=tuple(note for scan in scans for note in scan.notes),
-        uncertainty=min(doubt / labelled, 1.0) if labelled else 1.0,
+        warnings=unfamiliar(model, predictions),
+        uncertainty=1.0 if doubt is None else min(doubt, 1.0),
         calibration=dict(model.calibration),
         model=f"{model.plan.recipe} {model.provenance.get('weights_sha256', '')[:12]}".strip(),
         created=datetime.now(UTC),
     )
-    shutil.rmtree(folder.workspace(exam.name), ignore_errors=True)
-    for each in pixels:
-        save_pixels(each, folder.workspace(exam.name))
-    write_outputs(folder, result, pixels)
+    _save(folder, result, pixels)
     return result
+
+
+def _save(folder: ResultsFolder, result: Result, exam: Sequence[Pixels]) -> None:
+    """The slow writing is done aside, so an interruption leaves an earlier result whole."""
+    workspace = folder.workspace(result.name)
+    workspace.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".draft-", dir=workspace.parent) as aside:
+        draft = Path(aside, result.name)
+        for pixels in exam:
+            save_pixels(pixels, draft)
+        write_outputs(folder, result, exam)
+        shutil.rmtree(workspace, ignore_errors=True)
+        draft.rename(workspace)
 
 
 def _check_free(
@@ -156,8 +171,7 @@ def _check_free(
         raise FedheartError(f"{taken[0]} exists. Choose another folder, or give --overwrite.")
 
 
-def _segment(model: Model, scan: Scan, phase: str | None) -> Pixels:
-    prediction = model.predict(scan)
+def _pixels(model: Model, scan: Scan, prediction: Prediction, phase: str | None) -> Pixels:
     segmentation = Segmentation(
         np.asfortranarray(prediction.labels),  # Each frame in one piece, as files hold them.
         model.structures,

@@ -56,14 +56,15 @@ def _cell(measure: Measure) -> Cell:
 
 
 def chances_of(verdict: Verdict) -> list[tuple[str, str]]:
-    """Each outcome with its probability, which never reads as a certainty unless it is one."""
+    """The possible outcomes, if there are several, with chances that never read as certain."""
 
     def percent(chance: float) -> str:
-        if 0 < chance < 0.01 or 0.99 < chance < 1 - 1e-12:
+        if not 0.01 <= chance <= 0.99:
             return "<1%" if chance < 0.5 else ">99%"
         return f"{chance:.0%}"
 
-    return [(name, percent(chance)) for name, chance in (verdict.probabilities or {}).items()]
+    possible = [(name, percent(p)) for name, p in (verdict.probabilities or {}).items() if p]
+    return possible if len(possible) > 1 else []
 
 
 def facts_of(clinic: Clinic, columns: Columns, findings: Findings) -> list[tuple[str, str]]:
@@ -77,6 +78,9 @@ def facts_of(clinic: Clinic, columns: Columns, findings: Findings) -> list[tuple
 
 
 def key_frames_text(findings: Findings) -> str:
+    """Nothing for a pair of ED and ES frames, whose numbers here would not be their cine's."""
+    if any(len(curve) <= 2 for curve in findings.curves_ml.values()):
+        return ""
     return "; ".join(
         f"{structure.upper()}: "
         + ", ".join(f"{name.upper()} frame {frame + 1}" for name, frame in frames.items())

@@ -124,8 +124,10 @@ class Desk:
         return self._state(correction) | {"notices": notices}
 
     def _state(self, correction: Correction) -> Json:
-        return _findings(correction.findings()) | {
-            "status": self._status(correction.result.name),
+        findings, result = _findings(correction.findings()), correction.result
+        return findings | {
+            "flags": [*filter(None, [result.warning]), *findings["flags"], *result.notes],
+            "status": self._status(result.name),
             "revision": correction.revision,
             "edits": len(correction.history),
             "columns": correction.columns,

@@ -96,7 +96,7 @@ def test_probabilities_are_those_of_simulated_experts():
     expected = {"none": 1 - either.mean(), "minor": (either & ~major).mean(), "major": major.mean()}
     findings = assessed(97, 50, CALIBRATION, sex="female")
     assert findings.verdicts[0].probabilities == pytest.approx(expected, abs=0.005)
-    assert any("includes 90 and 100 ml/m²" in flag for flag in findings.flags)
+    assert any("includes 90 ml/m² and 100 ml/m²" in flag for flag in findings.flags)
 
 
 def test_no_calibration_gives_no_interval_or_probability():

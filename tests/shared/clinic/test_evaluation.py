@@ -70,6 +70,12 @@ def test_a_missed_ventricle_is_an_error_and_not_covered():
     assert (row["cmr/rv_ef_pct/auto/abs_error"], row["cmr/rv_ef_pct/covered"]) == (50, 0)
 
 
+def test_a_cine_that_is_labelled_throughout_is_measured_at_its_extremes():
+    cine, reference = counted(rv=[150, 200, 90]), counted(rv=[160, 200, 100]).labels
+    row = CLINIC.figures([Comparison(cine, reference[..., t], ALL, t) for t in range(3)], {}, {})
+    assert row["cmr/rv_ef_pct/auto/error"] == pytest.approx(5)
+
+
 def test_phase_errors_go_the_short_way_round_the_cycle():
     cine = counted(lv=[140, 120, 80, 60, 70, 90, 110, 120, 130, 150])
     reference = counted(lv=[160, 0, 80, 0, 0, 0, 0, 0, 0, 0]).labels

@@ -31,20 +31,32 @@ def test_each_ventricle_has_its_own_phases():
     assert findings.key_frames == {"lv": {"ed": 0, "es": 2}, "rv": {"ed": 1, "es": 3}}
     assert values == pytest.approx(
         {
-            "lv_edv_ml": 150, "lv_esv_ml": 60, "lv_sv_ml": 90, "lv_ef_pct": 60,
-            "rv_edv_ml": 180, "rv_esv_ml": 90, "rv_sv_ml": 90, "rv_ef_pct": 50,
-            "lv_edvi_ml_m2": 75, "lv_esvi_ml_m2": 30, "lv_svi_ml_m2": 45,
-            "rv_edvi_ml_m2": 90, "rv_esvi_ml_m2": 45, "rv_svi_ml_m2": 45,
-            "lv_mass_g": 105, "lv_massi_g_m2": 52.5, "bsa_m2": 2,
+            "lv_edv_ml": 150,
+            "lv_esv_ml": 60,
+            "lv_sv_ml": 90,
+            "lv_ef_pct": 60,
+            "rv_edv_ml": 180,
+            "rv_esv_ml": 90,
+            "rv_sv_ml": 90,
+            "rv_ef_pct": 50,
+            "lv_edvi_ml_m2": 75,
+            "lv_esvi_ml_m2": 30,
+            "lv_svi_ml_m2": 45,
+            "rv_edvi_ml_m2": 90,
+            "rv_esvi_ml_m2": 45,
+            "rv_svi_ml_m2": 45,
+            "lv_mass_g": 105,
+            "lv_massi_g_m2": 52.5,
+            "bsa_m2": 2,
         }
     )
-    assert not findings.flags
 
 
 def test_frames_without_the_ventricle_are_not_systole():
     values, findings = measured(counted(lv=[0, 150, 0, 60, 80], rv=[0, 150, 0, 60, 0]))
     assert values["lv_ef_pct"] == values["rv_ef_pct"] == pytest.approx(60)
-    assert findings.flags == ("The RV is absent from 1 of 3 labelled frames.",)
+    absent = [flag for flag in findings.flags if "absent" in flag]
+    assert absent == ["The RV is absent from 1 of 3 labelled frames."]
 
 
 def test_one_frame_gives_volumes_and_no_function():
@@ -72,11 +84,13 @@ def test_phases_that_cannot_be_right_give_no_ejection_fraction(phases):
     assert any("Check the phases" in flag for flag in findings.flags)
 
 
-def test_a_skipped_slice_is_flagged():
+def test_a_skipped_slice_and_a_short_stack_are_flagged():
     labels = beating()
+    assert not measured(Segmentation(labels, STRUCTURES, (2, 2, 10)))[1].flags
     labels[:, :, 2, 0][labels[:, :, 2, 0] == LV] = 0
     cine = Segmentation(labels[..., [0, 2]], STRUCTURES, (2, 2, 10))
-    assert "The LV skips slice 3 at ED." in measured(cine)[1].flags
+    *_, short, skipped = measured(cine)[1].flags
+    assert "only 3 of 6 slices" in short and skipped == "The LV skips slice 3 at ED."
 
 
 @given(st.permutations(range(3)), st.booleans())

@@ -130,6 +130,14 @@ def test_scans_of_one_name_get_results_of_their_own(tmp_path):
     assert [result.name for result in batch.results] == ["a_cine", "b_cine"]
 
 
+def test_results_inside_the_input_are_not_taken_for_scans(tmp_path):
+    save_cine(tmp_path / "a.nii")
+    predict(MODEL, [tmp_path], tmp_path / "out")
+    save_cine(tmp_path / "out/accepted/b.nii.gz")
+    batch = predict(MODEL, [tmp_path], tmp_path / "out", overwrite=True)
+    assert [result.name for result in batch.results] == ["a"] and not batch.failed
+
+
 def test_one_height_is_not_given_to_several_patients(tmp_path):
     scans = [save_cine(tmp_path / f"{name}.nii") for name in "ab"]
     with pytest.raises(FedheartError, match="cannot hold for 2 patients"):

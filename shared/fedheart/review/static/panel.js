@@ -25,6 +25,12 @@ export function showFindings(exam, answer) {
   byId("report").textContent = accepted ? "Report" : "Automatic report";
   fill(byId("verdicts"), state.verdicts.map((verdict, i) => verdictCard(verdict, automatic.verdicts[i])));
   fill(byId("flags"), state.flags.map((flag) => element("li", {}, flag)));
+  // On a small screen the flags lie below the fold.
+  Object.assign(byId("show-flags"), {
+    hidden: !state.flags.length,
+    textContent: `${state.flags.length} to check`,
+    onclick: () => byId("flags").scrollIntoView(),
+  });
   showMeasures(state.grid, automatic.grid);
   showQuestions(exam, answer, accepted);
 }

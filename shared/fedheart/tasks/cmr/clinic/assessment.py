@@ -26,7 +26,10 @@ from fedheart.tasks.cmr.clinic.measures import (
     volumes_of,
 )
 
+DIAGNOSIS_TITLES = {"NOR": "normal", "MINF": "previous infarction", "RV": "abnormal RV"}
+"""For those of ACDC's groups that go by no usual abbreviation."""
 PLAUSIBLE_EDV_ML = (20, 800)
+MIN_SLICES = 4
 MAX_STROKE_MISMATCH = 0.35
 """Of the larger stroke volume. Without a leak or shunt, the two ventricles eject the same."""
 
@@ -60,6 +63,7 @@ def assess(
         key_frames={v: dict(phases) for v, phases in volumes.phases.items() if phases},
         curves_ml={v: tuple(curves[v].tolist()) for v in VENTRICLES if v in curves},
         landmarks=tuple(_landmarks(exam, volumes)),
+        titles=DIAGNOSIS_TITLES,
     )
 
 
@@ -91,12 +95,12 @@ def _near_cut_offs(beliefs: Mapping[str, Belief], columns: Columns) -> Iterator[
     for key in criteria.CUT_OFFS:
         if key in beliefs:
             low, high = beliefs[key].interval()
-            near = [str(x) for x in criteria.cut_offs_that_apply(key, columns) if low <= x <= high]
+            quantity, cut_offs = QUANTITIES[key], criteria.cut_offs_that_apply(key, columns)
+            near = [f"{x} {quantity.unit}".replace(" %", "%") for x in cut_offs if low <= x <= high]
             if near:
-                quantity = QUANTITIES[key]
                 yield (
                     f"RV {quantity.name} is near a Task Force cut-off: its interval includes "
-                    f"{' and '.join(near)} {quantity.unit}. Check the basal slice."
+                    f"{' and '.join(near)}. Check the basal slice."
                 )
 
 
@@ -139,6 +143,11 @@ def _gaps_in_space(exam: Sequence[Segmentation], volumes: Volumes) -> Iterator[s
             scan, t = frames[frame]
             held = (scan.labels[..., t] == value_of(v, scan.structures)).any(axis=(0, 1))
             first, last = np.flatnonzero(held)[[0, -1]]
+            if phase == "ed" and held.sum() < MIN_SLICES:
+                yield (
+                    f"The {v.upper()} is on only {held.sum()} of {held.size} slices at ED. The "
+                    "measures need a stack that covers it from base to apex."
+                )
             if not held[first:last].all():
                 skipped = first + np.argmin(held[first:last]) + 1
                 yield f"The {v.upper()} skips slice {skipped} at {phase.upper()}."

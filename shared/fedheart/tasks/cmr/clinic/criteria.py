@@ -139,9 +139,9 @@ def _reason(known: Inputs, missing: list[str]) -> str:
         sentences.append(_describe_edvi(known[EDVI], known.get("sex")))
     if missing:
         sentences.append(f"Missing: {', '.join(INPUT_NAMES[name] for name in missing)}.")
-    if "rv_wall_motion" in missing:
-        possible = " or ".join(_possible({**known, "rv_wall_motion": "abnormal"}))
-        sentences.append(f"With abnormal wall motion the grade would be {possible}.")
+    possible = _possible({**known, "rv_wall_motion": "abnormal"})
+    if "rv_wall_motion" in missing and len(possible) < len(GRADES):
+        sentences.append(f"With abnormal wall motion the grade would be {' or '.join(possible)}.")
     return " ".join(sentences)
 
 

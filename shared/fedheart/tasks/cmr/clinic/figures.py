@@ -85,7 +85,10 @@ def figures(
         *_phase_errors(comparisons, exams["basal"], known),
     ]
     phases = [scan.phase for scan in exams["auto"]]
-    if sorted(map(str, phases)) == list(PHASES) or phases == [None, None]:
+    # With no phase stated, many frames could come from several visits unless one cine holds them.
+    one_cine = all(each.predicted.labels is comparisons[0].predicted.labels for each in comparisons)
+    unstated = not any(phases) and (len(phases) == 2 or (len(phases) > 2 and one_cine))
+    if unstated or sorted(map(str, phases)) == list(PHASES):
         found += _function(exams, known, columns, calibration)
     return {f"cmr/{name}": float(value) for name, value in found}
 
