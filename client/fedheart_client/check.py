@@ -14,6 +14,7 @@ from fedheart.transport.enrolment import Hello
 from fedheart_client.home import SiteHome, SiteSettings
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import Route, UnreachableError
+from fedheart_client.policy import Dataset
 
 State = Literal["ok", "warning", "failed", "skipped"]
 Outcome = tuple[State, str]
@@ -50,7 +51,9 @@ def check_site(home: SiteHome, *, network_only: bool = False) -> Iterator[Check]
     if not settings.datasets:
         remedy = f'Add [datasets.NAME] with path = "FOLDER" to {home.settings_file}.'
         yield Check("data", "failed", f"This site offers no data set. {remedy}")
-    for name in settings.datasets:
+    for name, dataset in settings.datasets.items():
+        if dataset.atlases:
+            yield _attempt(f"atlases ({name})", partial(_atlases, dataset))
         yield _attempt(f"data ({name})", partial(_data, home, settings, name))
 
 
@@ -180,18 +183,33 @@ def _device(settings: SiteSettings) -> Outcome:
     return "ok", "The CPU."
 
 
+def _atlases(dataset: Dataset) -> Outcome:
+    from pkgutil import resolve_name
+
+    from fedheart.tasks import get_task, task_names
+
+    kinds = [get_task(task).atlases for task in dataset.tasks or sorted(task_names())]
+    if not (kind := next(filter(None, kinds), None)):
+        return "failed", "None of this data set's tasks uses atlases. Remove `atlases` from it."
+    atlases = resolve_name(kind)(dataset.atlases)
+    return "ok", f"They label {', '.join(atlases.structures)}. Their hash is {atlases.sha256}."
+
+
 def _data(home: SiteHome, settings: SiteSettings, name: str) -> Outcome:
     from fedheart.datacheck import check_data
+    from fedheart_client.opt_out import read_opt_outs
 
-    dataset = settings.datasets[name]
-    report = home.path / "cache" / f"data-{name}.html"  # An opt-out erases it with the cache.
-    result = check_data(dataset.path, dataset.labels, report, cache_dir=home.path / "cache")
-    lines = list(result.summary())
-    if not result.usable:
+    dataset, cache = settings.datasets[name], home.path / "cache"
+    report = cache / f"data-{name}.html"  # An opt-out erases it with the cache.
+    result = check_data(dataset.path, dataset.labels, report, cache, read_opt_outs(home.path))
+    lines = result.summary()
+    # Atlases stand in for labels.
+    if not (result.usable or (dataset.atlases and result.unlabelled)):
         return "failed", "\n".join(lines)
-    if scarce := result.patients.get("train", 0) < settings.policy.min_training_patients:
+    fewest = settings.policy.min_training_patients
+    if scarce := not dataset.atlases and result.patients["train"] < fewest:
         lines.append(
-            f"This site will not train, as its policy asks for "
-            f"{settings.policy.min_training_patients} training patients. Add labelled patients."
+            f"This site will not train, as its policy asks for {fewest} training patients. "
+            "Add labelled patients."
         )
     return "warning" if scarce or result.left_out or result.findings else "ok", "\n".join(lines)

@@ -29,6 +29,7 @@ def join(
     labels: Annotated[
         str | None, typer.Option(help="What its label values mean, as in rv=1,myo=2,lv=3.")
     ] = None,
+    atlases: Annotated[Path | None, typer.Option(help="For a task that needs atlases.")] = None,
     proxy: Annotated[
         str | None, typer.Option(help="http://HOST:PORT, or none. [default: HTTPS_PROXY]")
     ] = None,
@@ -41,18 +42,15 @@ def join(
     from fedheart_client.home import SiteHome
     from fedheart_client.setup import read_invitation, set_up_site
 
-    tables: dict[str, Any] = {}
-    if data:
-        tables["datasets"] = {"local": {"path": str(data.absolute())}}
+    dataset = _given(path=data, atlases=atlases)
     if labels is not None:
         from fedheart.cases import parse_label_values
 
-        if not data:
-            raise FedheartError("--labels describes the folder given with --data. Give both.")
-        tables["datasets"]["local"]["labels"] = parse_label_values(labels)
-    network = {"proxy": proxy, "also_trust": also_trust and str(also_trust.absolute())}
-    if any(network.values()):
-        tables["network"] = {key: value for key, value in network.items() if value}
+        dataset["labels"] = parse_label_values(labels)
+    if dataset and not data:
+        raise FedheartError("--labels and --atlases go with a folder of scans. Give --data too.")
+    network = _given(proxy=proxy, also_trust=also_trust)
+    tables = _given(datasets=dataset and {"local": dataset}, network=network)
     home = SiteHome(folder)
     set_up_site(home, read_invitation(invitation), tables)
     tell(f"Joined {home.enrolment().url} as {home.name}. The settings are {home.settings_file}.")
@@ -199,6 +197,11 @@ def opt_out(
         _print_runs(runs)
     else:
         print(f"No run has used {patient}. If one should have, check the spelling.")
+
+
+def _given(**options: object) -> dict[str, Any]:
+    """Those that are set, as site.toml writes them."""
+    return {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in options.items() if v}
 
 
 def _open(folder: Path) -> "SiteHome":

@@ -1,7 +1,7 @@
 """A site's folder: its settings, its key, and its place in a federation."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AwareDatetime, Field, StringConstraints
 
@@ -11,6 +11,8 @@ from fedheart.protocol.settings import DatasetName
 from fedheart.protocol.store import Stored, read_record
 from fedheart.transport.enrolment import ServerUrl
 from fedheart_client.policy import Dataset, Policy
+
+T = TypeVar("T", bound=Settings)
 
 
 class NetworkSettings(Settings):
@@ -64,21 +66,17 @@ class SiteHome:
         """Read `site.toml` afresh. Relative paths in it start from the site's folder."""
         self.require(self.settings_file)
         settings = load_toml(SiteSettings, self.settings_file)
-        datasets = {
-            name: dataset.model_copy(update={"path": self._resolve(dataset.path)})
-            for name, dataset in settings.datasets.items()
-        }
-        network = settings.network
-        if network.also_trust:
-            network = network.model_copy(update={"also_trust": self._resolve(network.also_trust)})
+        datasets = {name: self._resolved(each) for name, each in settings.datasets.items()}
+        network = self._resolved(settings.network)
         return settings.model_copy(update={"datasets": datasets, "network": network})
 
     def enrolment(self) -> Enrolment:
         self.require(self.enrolment_file)
         return read_record(Enrolment, self.enrolment_file)
 
-    def _resolve(self, path: Path) -> Path:
-        return self.path / path.expanduser()
+    def _resolved(self, table: T) -> T:
+        paths = {key: value for key, value in table if isinstance(value, Path)}
+        return table.model_copy(update={k: self.path / p.expanduser() for k, p in paths.items()})
 
     def require(self, file: Path) -> None:
         if not file.exists():

@@ -39,7 +39,9 @@ class Queue:
         named = (path for path in self._home.runs.iterdir() if re.match(r"[0-9]+-", path.name))
         return sorted(named, key=_number)
 
-    def add(self, study: Study, initial_model: Path | None) -> RunFolder:
+    def add(
+        self, study: Study, initial_model: Path | None = None, atlases: Path | None = None
+    ) -> RunFolder:
         self._check_sites(study)
         with locked(self._home.runs, "Another run is being added. Try again.", wait_s=60):
             number = max(map(_number, self.folders()), default=0) + 1
@@ -47,7 +49,7 @@ class Queue:
             path = self._home.runs / f"{number}-{words or 'study'}"
             draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=self._home.runs))
             try:
-                RunFolder.create(draft, study, initial_model)
+                RunFolder.create(draft, study, initial_model, atlases)
                 draft.rename(path)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)

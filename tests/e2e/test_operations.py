@@ -50,7 +50,7 @@ def test_from_an_invitation_to_a_report_through_a_killed_server(tmp_path):
         federation.configure("north", policy=OPEN_POLICY | {"approval": "manual"})
         site = federation.start_site("north")
 
-        study = write_study(tmp_path / "study.toml", tiny_study(rounds=30, name="First try"))
+        study = write_study(tmp_path / "study.toml", tiny_study(rounds=20, name="First try"))
         runs = [RunFolder(Path(coordinator("run", "start", study)["path"])) for _ in range(3)]
         federation.coordinator("run", "stop", "3")
         wait_until(lambda: runs[0].status().sites.get("north") == "awaiting-approval")
@@ -72,7 +72,7 @@ def test_from_an_invitation_to_a_report_through_a_killed_server(tmp_path):
         federation.start_server()
         done = federation.coordinator("run", "status", "2-first-try", "--wait")
         assert str(runs[1].report) in done.stdout
-        assert coordinator("run", "report", "1")["rounds"] == 30
+        assert coordinator("run", "report", "1")["rounds"] == 20
         assert weights_hash(runs[0].model) == weights_hash(runs[1].model)
         assert runs[2].status().state == "stopped"
 

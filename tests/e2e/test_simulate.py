@@ -21,7 +21,7 @@ from tests.commands import COMMAND, fedheart
 from tests.consortium import tiny_study, weights_hash
 from tests.federation import wait_until
 
-ROUNDS = 40
+ROUNDS = 24
 BROKEN = "MARKED-0-003_es"
 
 

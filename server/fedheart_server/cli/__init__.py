@@ -13,3 +13,6 @@ Folder = Annotated[
 InitialModel = Annotated[
     Path | None, typer.Option("--from", metavar="MODEL", help="Start from this model's weights.")
 ]
+AtlasFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The atlases, for a task that needs them.")
+]

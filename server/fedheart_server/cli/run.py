@@ -7,7 +7,7 @@ import typer
 
 from fedheart.cli.output import JsonOption, print_json, print_table, tell
 from fedheart.errors import FedheartError
-from fedheart_server.cli import DEFAULT_FOLDER, Folder, InitialModel
+from fedheart_server.cli import DEFAULT_FOLDER, AtlasFolder, Folder, InitialModel
 
 if TYPE_CHECKING:
     from fedheart_server.queue import Queue
@@ -26,6 +26,7 @@ Wait = Annotated[bool, typer.Option("--wait", help="Show progress until the run 
 def start(
     study: Annotated[Path, typer.Argument(help="The study's TOML file.")],
     initial_model: InitialModel = None,
+    atlases: AtlasFolder = None,
     wait: Wait = False,
     folder: Folder = DEFAULT_FOLDER,
     as_json: JsonOption = False,
@@ -33,7 +34,7 @@ def start(
     """Put a study in the queue."""
     from fedheart.study import load_study
 
-    run = _queue(folder).add(load_study(study), initial_model)
+    run = _queue(folder).add(load_study(study), initial_model, atlases)
     tell(f"Queued run {run.path.name}, in {run.path}.")
     _show(run, folder, wait, as_json)
 

@@ -11,7 +11,7 @@ import typer
 
 from fedheart.cli.output import JsonOption, print_json, tell
 from fedheart.errors import FedheartError
-from fedheart_server.cli import InitialModel
+from fedheart_server.cli import AtlasFolder, InitialModel
 
 if TYPE_CHECKING:
     from fedheart.study import Study
@@ -42,6 +42,7 @@ def simulate(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     initial_model: InitialModel = None,
+    atlases: AtlasFolder = None,
     device: Device = "auto",
     as_json: JsonOption = False,
 ) -> None:
@@ -67,10 +68,15 @@ def simulate(
         data=folders,
         sites=sites,
         split_by=split_by,
+        atlases=atlases and atlases.resolve(),
         labels=None if labels is None else parse_label_values(labels),
     )
     chosen = validate(Study, values, str(study or "simulate"))
-    if sources.labels and not study and (own := _own_structures(sources.labels, chosen)):
+    if (
+        sources.labels
+        and not (study or atlases)
+        and (own := _own_structures(sources.labels, chosen))
+    ):
         tell(f"These labels are not the task's usual ones, so the model learns {', '.join(own)}.")
         chosen = validate(Study, values | {"structures": own}, "--labels")
     _run(out, chosen, sources, device, initial_model, as_json)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 
 from fedheart.config import validate
 from fedheart.errors import FedheartError
@@ -23,6 +24,7 @@ class Sources(Stored):
     sites: int | None = None
     split_by: str | None = None
     labels: dict[str, int] | None = None
+    atlases: Path | None = None
 
 
 class _Setup(Stored):
@@ -82,10 +84,19 @@ def prepare(
         write_record(_setup_file(out), _Setup(sources=sources, study=study, folders={}))
         folders = _gather(sites, study, sources)
         write_record(_setup_file(out), _Setup(sources=sources, study=study, folders=folders))
-        return RunFolder.create(out, _with_sites(study, list(folders)), initial_model), folders
+        atlases = atlas_folder(out, study, sources)
+        run = RunFolder.create(out, _with_sites(study, list(folders)), initial_model, atlases)
+        return run, folders
     except FedheartError:
         shutil.rmtree(sites)
         raise
+
+
+def atlas_folder(out: Path, study: Study, sources: Sources) -> Path | None:
+    """All sites share one. Phantom hospitals get phantom atlases."""
+    if sources.data or not study.task_record.atlases:
+        return sources.atlases
+    return out / "sites" / ".atlases"
 
 
 def _setup_file(out: Path) -> Path:
@@ -100,6 +111,8 @@ def _gather(sites: Path, study: Study, sources: Sources) -> dict[str, Path]:
         task = study.task_record
         for number, name in enumerate(names):
             task.write_phantoms(sites / name / "data", number, task.demo_patients)
+        if task.atlases:
+            resolve_name(task.atlases).write_phantoms(atlas_folder(sites.parent, study, sources))
         return dict.fromkeys(names, Path("data"))
     if sources.sites is None and sources.split_by is None:
         for data in sources.data:

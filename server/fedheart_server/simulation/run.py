@@ -13,7 +13,7 @@ from fedheart.transport.process import free_port, make_private_folder
 from fedheart_server.administration import create_server, invite
 from fedheart_server.home import ServerSettings
 from fedheart_server.run_folder import RunFolder
-from fedheart_server.simulation.folder import Sources, claimed, prepare
+from fedheart_server.simulation.folder import Sources, atlas_folder, claimed, prepare
 from fedheart_server.simulation.processes import Children, threads_for_each
 from fedheart_server.watching import LIVE, follow, require_finished
 
@@ -45,8 +45,14 @@ def simulate(
         if status.round:
             tell(f"Resuming after round {status.round}.")
         run.requeue()
+        atlases = atlas_folder(out, study, sources)
         for name, data in folders.items():
-            dataset = {"path": str(data)} | ({"labels": sources.labels} if sources.labels else {})
+            given = {
+                "path": str(data),
+                "labels": sources.labels,
+                "atlases": atlases and str(atlases),
+            }
+            dataset = {key: value for key, value in given.items() if value}
             settings = {
                 "datasets": {study.federation.dataset or "local": dataset},
                 "policy": _POLICY,

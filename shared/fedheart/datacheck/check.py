@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -60,9 +60,14 @@ def check_data(
     label_values: Mapping[str, int] | None,
     report: Path,
     cache_dir: Path | None = None,
+    exclude: Container[str] = (),
 ) -> DataCheck:
-    """Check a data folder, holding one case in memory at a time, and write the HTML `report`."""
+    """Check a data folder, holding one case in memory at a time, and write the HTML `report`.
+
+    The patients in `exclude` are not read.
+    """
     index = index_cases(folder, label_values, cache_dir)
+    index = index.only({case.patient for case in index.cases if case.patient not in exclude})
     left_out, examined = list(index.left_out), []
     colours: dict[str, str] = {}
     pictures: dict[str, str] = {}

@@ -5,6 +5,7 @@ import shutil
 import socket
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
@@ -149,3 +150,28 @@ def test_enrolment(federation):
     assert "has been revoked" in only(faults(federation), "enrolment")
     federation.join("north")
     assert not faults(federation)
+
+
+def test_a_patient_who_opted_out_is_not_copied_into_the_data_report(federation, tmp_path):
+    get_task("cmr").write_phantoms(tmp_path / "data", 0, 3)
+    federation.configure("north", datasets={"local": {"path": "../../data"}})
+    federation.hospital("north", "opt-out", "phantom-0-001")
+    faults(federation, network_only=False)
+    report = (federation.site("north").path / "cache" / "data-local.html").read_text()
+    assert "phantom-0-002" in report
+    assert "phantom-0-001" not in report
+
+
+def test_atlases_are_named_by_their_hash_and_stand_in_for_labels(federation, tmp_path):
+    task = get_task("fetal-mri")
+    task.write_phantoms(tmp_path / "data", 0, 1)
+    resolve_name(task.atlases).write_phantoms(tmp_path / "atlases")
+    datasets = {"local": {"path": "../../data", "atlases": "../../atlases"}}
+    federation.configure("north", datasets=datasets)
+    checks = {check.item: check for check in check_site(federation.site("north"))}
+    assert (
+        resolve_name(task.atlases)(tmp_path / "atlases").sha256 in checks["atlases (local)"].detail
+    )
+    assert checks["data (local)"].state == "ok", checks["data (local)"].detail
+    shutil.rmtree(tmp_path / "atlases")
+    assert "failed" in faults(federation, network_only=False)["atlases (local)"]
