@@ -70,6 +70,7 @@ def test_labels_name_the_structures_and_a_picture_gets_a_picture_of_its_size(tmp
     data, run = tmp_path / "data", tmp_path / "run"
     write_hospital(data, 0, 3, 0, ["4chv"])
     (data / "dataset.json").unlink()
+    (data / "cases.csv").write_text((data / "cases.csv").read_text().replace("diagnosis", "group"))
     for path in data.glob("labels/*.png"):
         Image.open(path).point(lambda value: (0, 2, 1)[min(value, 2)]).save(path)
     labels = "heart=2,thorax=1"

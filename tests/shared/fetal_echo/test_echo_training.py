@@ -101,7 +101,7 @@ def test_the_three_cases_reach_the_loss_and_the_metrics_from_a_sites_files(tmp_p
 
     case = cohort.cases[3]
     assert case.columns["defect"] == "tricuspid atresia"
-    known = PatchBank([cohort.prepared(case, plan)], plan, CPU).draw(1).annotated[0]
+    known = PatchBank([cohort.prepared(case, plan)], plan, CPU, torch.ones(1)).draw(1).annotated[0]
     assert [name for name, k in zip(STRUCTURES, known, strict=True) if not k] == ["mitral_valve"]
 
     loaded = load_case(case, STRUCTURES)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+
+from fedheart.networks import build_networks
+from fedheart.protocol.codec import Part
+from fedheart.protocol.settings import FederationSettings
+from fedheart.recipe import HEAD
+from fedheart_server.rounds.aggregation import combine, teachers_of
+from tests.consortium import unchecked_change
+from tests.fetal_echo import echo_study
+from tests.learning import plan_of, tiny_study
+
+PART = Part({"segmenter.body": (8,), f"{HEAD}.bias": (8,)}, {})
+"""Two rows each for the background, rv, myo and lv."""
+
+
+def merged(sites, rule="fedavg", learnt=("rv", "myo", "lv")):
+    """Each site is its change in every weight, its patients and the structures that it labels."""
+    changes = [
+        (unchecked_change(PART, dict.fromkeys(PART.parameters, np.full(8, step))), patients)
+        for step, patients, _ in sites
+    ]
+    teachers = teachers_of(plan_of(tiny_study(), annotated=learnt), [site[2] for site in sites])
+    body, head = dict(combine(PART, changes, FederationSettings(rule=rule), {}, teachers)).values()
+    return body[0], head.tolist()
+
+
+SITES = [(-1, 50, ["rv", "lv"]), (-2, 40, ["lv"]), (3, 10, ["rv", "myo", "lv"])]
+
+
+@pytest.mark.parametrize(("rule", "rv"), [("fedavg", -1 / 3), ("median", 1), ("trimmed-mean", 1)])
+def test_a_structure_that_one_small_site_knows_takes_its_whole_change(rule, rv):
+    body, head = merged(SITES, rule)
+    assert body == pytest.approx(-1)
+    assert head == pytest.approx([-1, -1, rv, rv, 3, 3, -1, -1])
+
+
+def test_it_waits_while_that_site_is_away():
+    assert merged(SITES[:2])[1][4:6] == [0, 0]
+
+
+def test_a_structure_that_no_site_knows_is_averaged_as_any_weight():
+    body, head = merged(SITES[:2], learnt=("rv", "lv"))
+    assert head[4:6] == [body, body]
+
+
+@pytest.mark.parametrize("study", [tiny_study, echo_study])
+@pytest.mark.parametrize("recipe", ["quick", "paper"])
+def test_a_labels_rows_of_the_output_layers_make_its_logits_and_no_others(study, recipe):
+    plan = plan_of(study(recipe=recipe))
+    networks, spec = build_networks(plan), plan.networks["segmenter"]
+    with torch.no_grad():
+        for name, parameter in networks.named_parameters():
+            if name.startswith(HEAD):
+                parameter.copy_(
+                    parameter.reshape(spec.outputs, -1)
+                    .index_fill(0, torch.tensor(2), 0)
+                    .view_as(parameter)
+                )
+        logits = networks["segmenter"](torch.rand(1, spec.inputs, 32, 32))
+    assert [label for label in range(spec.outputs) if not logits[0, label].any()] == [2]
