@@ -16,6 +16,8 @@ from fedheart.scans.scan import safe_name
 from fedheart.tasks.clinic import Scene
 
 JOINED_FILE = "all.stl"
+LEVEL = 0.46
+"""A little under a half, to make up for blur, which shrinks whatever is convex."""
 # 3D Slicer takes a model's coordinates from this note in the header.
 _STL_HEADER = b"fedheart, millimetres. SPACE=LPS".ljust(80)
 _STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
@@ -44,8 +46,8 @@ def surface(mask: np.ndarray, affine: np.ndarray) -> Mesh:
     inside = np.pad(mask[box], 2)
     blurred = ndimage.gaussian_filter(inside, 0.6, output=np.float32)
     # Blur alone would break a vessel that is one voxel wide, and close a narrow gap.
-    field = np.where(inside, np.maximum(blurred, 0.7), np.minimum(blurred, 0.45))
-    voxels, faces, _, _ = marching_cubes(field, 0.5, gradient_direction="ascent")
+    field = np.where(inside, np.maximum(blurred, 0.7), np.minimum(blurred, 0.4))
+    voxels, faces, _, _ = marching_cubes(field, LEVEL, gradient_direction="ascent")
     voxels = voxels + [side.start - 2 for side in box]
     vertices_mm = voxels @ affine[:3, :3].T + affine[:3, 3]
     return Mesh(vertices_mm, faces if np.linalg.det(affine) > 0 else faces[:, ::-1])

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from fedheart.errors import FedheartError
 from fedheart.scans import Scan
 
-GOOD_FIT = 0.7
+GOOD_FIT = 0.75
 """A correlation of detail that ends the search. Below it, all rotations are tried."""
 MIN_FIT = 0.4
 MIN_OVERLAP = 0.4
@@ -22,7 +22,9 @@ MAX_FIELD_MM = 500
 MAX_VOXEL_MM = 3
 CELLS = 13
 """Across the template, at the coarsest level."""
-CANDIDATES = 8
+CANDIDATES = 12
+MIN_APART_DEGREES = 45
+"""Between candidates, so that one wrong pose and its neighbours cannot take every place."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class _Volume:
 
     def detail(self) -> "_Volume":
         """Without its broad shading, in which two bright lungs match in many a wrong pose."""
-        return replace(self, grey=self.grey - _smoothed(self.grey, self.valid, 3)[0])
+        grey = self.grey - _smoothed(self.grey, self.valid, 3)[0]
+        # Near an edge the shading is judged from one side, which would pull the fit inward.
+        return replace(self, grey=grey, valid=ndimage.binary_erosion(self.valid, iterations=2))
 
     @property
     def volume_mm3(self) -> float:
@@ -71,7 +75,7 @@ def mean_template(scans: Iterable[Scan]) -> Scan:
         to_scan = np.linalg.solve(_affine(scan), _affine(first)).round(6)
         grey = ndimage.affine_transform(grey, to_scan, output_shape=first.shape, order=1)
         images.append(grey / np.percentile(grey[grey > 0], 99.5))
-    mean = np.mean(images, axis=0, dtype=np.float32)
+    mean = np.stack(images).mean(axis=0).astype(np.float32)
     return Scan(mean[..., None], first.affine, first.spacing_mm, "template")
 
 
@@ -85,16 +89,17 @@ def align(scan: Scan, template: Scan) -> np.ndarray:
     search = _Search(coarse[0], coarse[1].every(3))
 
     def fit(starts: Iterable[np.ndarray]) -> tuple[float, np.ndarray]:
-        rough = [_refine(*coarse, start, sitk.Similarity3DTransform()) for start in starts]
+        rough = [
+            _refine(*coarse, start, sitk.Similarity3DTransform(), precision=30) for start in starts
+        ]
         best = max(rough, key=lambda matrix: _quality(*fine, matrix))
-        matrix = _refine(*fine, best, sitk.AffineTransform(3))
+        matrix = _refine(*fine, best, sitk.AffineTransform(3), precision=200)
         return _quality(*fine, matrix), matrix
 
     upright = search.best_shift(np.eye(3))[1]
     quality, matrix = fit([upright])
     if quality < GOOD_FIT:
-        found = sorted(map(search.best_shift, _rotations()), key=lambda pair: -pair[0])
-        quality, matrix = fit([upright, *(start for _, start in found[:CANDIDATES])])
+        quality, matrix = fit([upright, *search.candidates()])
     if quality < MIN_FIT:
         raise FedheartError(
             f"{scan.name} does not fit the atlases in any pose (correlation {quality:.2f}, where "
@@ -154,6 +159,11 @@ def _volume(scan: Scan, step_mm: float) -> _Volume:
             f"{scan.name} is over {MAX_FIELD_MM} mm across. Check its voxel size, or crop it to "
             "the fetal chest."
         )
+    if (last * voxel_sizes(affine)).min() < CELLS * step_mm:
+        raise FedheartError(
+            f"{scan.name} covers less than {CELLS * step_mm:.0f} mm along one axis, too little "
+            "to align. Check its voxel size, and give the whole reconstruction."
+        )
     low, high = np.percentile(grey[valid], [0.5, 99.5])
     grey = (np.clip(grey, low, high) - low) / ((high - low) or 1)
     grey, share = _smoothed(grey, valid, 0.7 * step_mm / voxel_sizes(affine))
@@ -197,6 +207,15 @@ class _Search:
         powers = np.stack([valid, valid * grey, valid * grey**2], dtype=np.float32)
         return fft.rfftn(powers, self.shape, axes=(1, 2, 3))
 
+    def candidates(self) -> list[np.ndarray]:
+        """The best poses among all rotations."""
+        kept: list[np.ndarray] = []
+        alike = 1 + 2 * np.cos(np.radians(MIN_APART_DEGREES))  # The trace of that rotation.
+        for _, pose in sorted(map(self.best_shift, _rotations()), key=lambda pair: -pair[0]):
+            if all(np.sum(pose[:3, :3] * other[:3, :3]) < alike for other in kept):
+                kept.append(pose)
+        return kept[:CANDIDATES]
+
     def best_shift(self, rotation: np.ndarray) -> tuple[float, np.ndarray]:
         # Sampled back to front, which turns the convolution into a correlation.
         turned = self.template.sample(self.centre_mm - self.offsets_mm @ rotation)
@@ -217,12 +236,15 @@ def _refine(
     moving: _Volume,
     start: np.ndarray,
     transform: sitk.Similarity3DTransform | sitk.AffineTransform,
+    precision: int,
 ) -> np.ndarray:
-    centre = fixed.points_mm().mean(axis=0)
-    transform.SetCenter(centre.tolist())
-    transform.SetMatrix(start[:3, :3].ravel().tolist())
-    transform.SetTranslation((apply_affine(start, centre) - centre).tolist())
+    """Descend from `start` until a step is under 1 / `precision` of a voxel."""
+    transform.SetCenter(fixed.points_mm().mean(axis=0).tolist())
     method = sitk.ImageRegistrationMethod()
+    # Only the change from `start` is optimised: ITK's rotation parameters fail near a half turn.
+    method.SetMovingInitialTransform(
+        sitk.AffineTransform(start[:3, :3].ravel().tolist(), start[:3, 3].tolist())
+    )
     method.SetNumberOfWorkUnits(1)  # Threads would add up the metric in a varying order.
     method.SetMetricAsCorrelation()
     method.SetMetricFixedMask(fixed.itk(fixed.valid.view(np.uint8)))
@@ -231,16 +253,17 @@ def _refine(
     method.SetInterpolator(sitk.sitkLinear)
     method.SetOptimizerAsRegularStepGradientDescent(
         learningRate=fixed.step_mm / 2,
-        minStep=fixed.step_mm / 40,
-        numberOfIterations=60,
-        relaxationFactor=0.6,
+        minStep=fixed.step_mm / precision,
+        numberOfIterations=precision,
+        relaxationFactor=0.7,
         gradientMagnitudeTolerance=1e-9,
     )
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetInitialTransform(transform, inPlace=True)
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)  # A pose that leaves the scan just loses.
     method.Execute(fixed.itk(fixed.grey), moving.itk(moving.grey))
     linear = np.reshape(transform.GetMatrix(), (3, 3))
-    return from_matvec(linear, transform.TransformPoint((0, 0, 0)))
+    return start @ from_matvec(linear, transform.TransformPoint((0, 0, 0)))
 
 
 def _quality(fixed: _Volume, moving: _Volume, matrix: np.ndarray) -> float:

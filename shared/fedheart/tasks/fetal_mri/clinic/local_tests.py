@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from scipy import stats
 
+from fedheart.figures import PROPAGATED
 from fedheart.report.tables import UNKNOWN
 from fedheart.tasks.clinic import Columns, Table
 from fedheart.tasks.fetal_mri.clinic.figures import PREFIX
@@ -32,8 +33,6 @@ FIGURES = {
 
 
 def local_tables(patients: Patients) -> list[Table]:
-    from fedheart.figures import PROPAGATED  # That module imports the plan, and so this task.
-
     method = f"Brackets hold 95% bootstrap intervals, from {MIN_GROUP} patients up."
     tables = [
         Table(
@@ -52,7 +51,7 @@ def local_tables(patients: Patients) -> list[Table]:
         Table(
             "Dice of the model against propagation alone",
             ("Vessel", "Patients", "Propagation", "Model", "p"),
-            tuple(_against_propagation(patients, PROPAGATED)),
+            tuple(_against_propagation(patients)),
             f"{method} p is from a two-sided Mann–Whitney U test.",
         ),
     ]
@@ -103,9 +102,9 @@ def _subgroups(patients: Patients) -> Iterator[Row]:
                     yield f"{kind}: {group}", title, *summary, p
 
 
-def _against_propagation(patients: Patients, propagated: str) -> Iterator[Row]:
+def _against_propagation(patients: Patients) -> Iterator[Row]:
     for vessel, title in VESSEL_TITLES.items():
-        names = f"{propagated}/{vessel}", f"dice/{vessel}"
+        names = f"{PROPAGATED}/{vessel}", f"dice/{vessel}"
         both = [(columns, row) for columns, row in patients if all(n in row for n in names)]
         if len(both) >= MIN_GROUP:
             before, after = (_values(both, name) for name in names)

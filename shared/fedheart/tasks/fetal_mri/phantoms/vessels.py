@@ -135,9 +135,9 @@ def _head_and_neck(
     if diagnosis == RAA:
         # The first branch crosses in front of the trachea, and the last one behind it, from
         # Kommerell's diverticulum.
-        course = (-1, 7.5, 10, 1.15), (-4.5, 5, 14, 1.05), (-6, 4, 19.5, 0.9)
+        crossing = (-1, 7.5, 10, 1.15), (-4.5, 5, 14, 1.05), (-6, 4, 19.5, 0.9)
         start = tree.origin(arches[1], 9.5)
-        tree.vessel("lcca", *course, start=start, beyond=((-7, 5, 42, 0.8),))
+        tree.vessel("lcca", *crossing, start=start, beyond=((-7, 5, 42, 0.8),))
         subclavian("lsa", -1, junction, (-4.5, -8.5, 4, 1.6), (-6.5, -6, 9, 1.15))
     else:
         carotid("lcca", -1, tree.origin(arches[-1], 4))
