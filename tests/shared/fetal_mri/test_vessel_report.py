@@ -1,7 +1,6 @@
 """What `predict` writes for a fetus, from a stand-in model that answers with known labels."""
 
 import json
-from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -11,14 +10,16 @@ from playwright.sync_api import expect
 from scipy import ndimage
 
 from fedheart.inference import Prediction
+from fedheart.model import Model
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.meshes import surface
 from fedheart.results.predict import predict
 from fedheart.review.correction import Correction
-from fedheart.tasks import get_task
+from fedheart.study import Study
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.names import CAUTION, COA, DAA, RAA, STRUCTURES
 from tests.arch_errors import VALUE, phantom
+from tests.learning import plan_of
 
 SUBJECT = phantom(DAA, 2)
 # For each pixel of a colour, whose shading changes its brightness alone, the mean column.
@@ -43,11 +44,10 @@ def predicted(folder, labels=SUBJECT.labels, **options):
         chances = {COA: 0.02, RAA: 0.08, DAA: 0.9}
         return Prediction(scan, STRUCTURES, labels[..., None], doubt, counts, chances)
 
-    plan = SimpleNamespace(task="fetal-mri", recipe="quick", learnt=STRUCTURES)
-    model = SimpleNamespace(
-        task=get_task(plan.task), plan=plan, structures=STRUCTURES, predict=answer
-    )
-    model.calibration = model.provenance = {}
+    class Known(Model):
+        predict = staticmethod(answer)
+
+    model = Known(plan_of(Study(task="fetal-mri", recipe="quick")), networks=None)
     image = nibabel.Nifti1Image(SUBJECT.scan.data[..., 0], SUBJECT.scan.affine)
     nibabel.save(image, folder / "f.nii.gz")
     batch = predict(model, [folder / "f.nii.gz"], folder / "out", {"diagnosis": "RAA"}, **options)
