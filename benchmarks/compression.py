@@ -1,25 +1,12 @@
 """What rounding the changes saves in bytes, and what it costs in Dice.
 
-python benchmarks/compression.py ACDC_FOLDER --rounds 40 --seeds 0 1 2
+python -m benchmarks.compression ACDC_FOLDER --rounds 40 --seeds 0 1 2
 """
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-import tomli_w
-
-
-def simulate(data: Path, study: dict) -> dict:
-    with tempfile.TemporaryDirectory() as scratch:
-        file, run = Path(scratch, "study.toml"), Path(scratch, "run")
-        file.write_text(tomli_w.dumps(study))
-        command = ["simulate", data, "--task", "cmr", "--sites", "3", "--study", file, "--out", run]
-        subprocess.run([sys.executable, "-m", "fedheart", *command], check=True, stdout=sys.stderr)
-        return json.loads((run / "summary.json").read_text())
+from benchmarks.simulation import simulate
 
 
 def main() -> None:
@@ -41,11 +28,9 @@ def main() -> None:
                 "training": {"steps_per_round": options.steps},
                 "federation": {"quantisation_step": step},
             }
-            summary = simulate(options.data, study)
-            saving = summary["traffic"]["float32_bytes"] / summary["traffic"]["bytes"]
-            dice = ", ".join(
-                f"{s} {m['dice']:.4f}" for s, m in summary["test"]["structures"].items()
-            )
+            summary = simulate(study, options.data, "--sites", 3)
+            saving = summary.traffic.float32_bytes / summary.traffic.bytes
+            dice = ", ".join(f"{s} {m['dice']:.4f}" for s, m in summary.test.structures.items())
             print(f"seed {seed}, step {step}: {saving:.1f}x fewer bytes; Dice {dice}", flush=True)
 
 

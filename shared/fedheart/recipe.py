@@ -12,6 +12,7 @@ CLASSIFIER = "classifier"
 HEAD = f"{SEGMENTER}.head"
 """Begins the names of a segmenter's output layers, whose rows are in the order of the labels."""
 
+Loss = Literal["dice", "exponential-logarithmic"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -77,7 +78,7 @@ class StagePlan(Record):
     steps_per_round: PositiveInt
     batch_size: PositiveInt
     optimiser: Optimiser
-    loss: Literal["dice", "exponential-logarithmic"] = "dice"
+    loss: Loss = "dice"
     """Of a stage that trains on label maps. Each is added to cross-entropy."""
     settings: dict[str, float] = Field(default_factory=dict)
     """Numbers that only its objective knows, such as the weights of its losses."""

@@ -30,7 +30,7 @@ class FederationSettings(Settings):
     join_wait_s: float = Field(600, ge=0, le=30 * 86400)
     """How long the start waits for the remaining sites, once a quorum has approved."""
 
-    rule: Literal["fedavg", "fedprox", "fedavgm", "median", "trimmed-mean"] = "fedavg"
+    rule: Literal["fedavg", "fedprox", "fedavgm", "median", "trimmed-mean"] = "fedavgm"
     """How the sites' changes become one."""
 
     proximal_mu: float = Field(0.01, ge=0)

@@ -7,6 +7,7 @@ from fedheart.recipe import (
     CLASSIFIER,
     SEGMENTER,
     Augmentation,
+    Loss,
     NetworkSpec,
     Optimiser,
     Recipe,
@@ -62,6 +63,8 @@ class Size:
     class_weights: tuple[float, float]
     """For a classifier of the vessels' softmax alone, and for the others."""
     samples: int
+    loss: Loss = "exponential-logarithmic"
+    """In small batches, plain Dice can erase the vessels that only some subjects have."""
 
     def __call__(self, study: "Study", consortium: "Consortium") -> Recipe:
         options, labels = study.task_options, len(study.structure_names)
@@ -104,7 +107,7 @@ class Size:
             patch=self.patch,
             augmentation=AUGMENTATION,
             networks=networks,
-            stages=tuple(stages),
+            stages=tuple(stage.model_copy(update={"loss": self.loss}) for stage in stages),
             samples=self.samples,
             min_piece=0.1,
             classifier_sees=sees,
@@ -140,10 +143,10 @@ QUICK = Size(
     patch=(48, 48, 64),
     registration={"kind": "voxelmorph", "channels": (16, 32), "stride": 2},
     segmenter={"kind": "unet", "channels": (32, 48, 64), "stride": 2, "dropout": 0.05},
-    classifier={"kind": "small-densenet", "channels": (16, 16), "stride": 2},
-    propagation=(12, 15, 2, _adam("adam", 3e-3)),
-    segmentation=(40, 20, 1, _muon(0.01)),
-    classification=(12, 10, 3, _adam("adamw", 3e-3)),
+    classifier={"kind": "small-densenet", "channels": (32, 32), "stride": 2},
+    propagation=(6, 15, 2, _adam("adam", 3e-3)),
+    segmentation=(40, 20, 1, _muon(0.02)),
+    classification=(16, 10, 3, _muon(0.01)),
     joint=(6, 10, 2, _muon(0.002)),
     refinement_steps=30,
     mask_weights=(0.5, 2),
@@ -158,7 +161,7 @@ STANDARD = Size(
     classifier={"kind": "small-densenet", "channels": (32, 32), "stride": 2},
     propagation=(60, 25, 4, _adam("adam", 2e-3)),
     segmentation=(120, 25, 2, _muon(0.005)),
-    classification=(40, 15, 6, _adam("adamw", 2e-3)),
+    classification=(40, 15, 6, _muon(0.005)),
     joint=(30, 15, 4, _muon(0.001)),
     refinement_steps=50,
     mask_weights=(0.5, 2),
@@ -181,4 +184,5 @@ PAPER = Size(
     mask_weights=(0, 1.3),
     class_weights=(9, 0.5),
     samples=1,
+    loss="dice",
 )

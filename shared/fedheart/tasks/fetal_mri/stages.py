@@ -21,7 +21,7 @@ from fedheart.tasks.fetal_mri.recipes import SPLITTER
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training.cohort import Cohort, Prepared
 from fedheart.training.examples import Examples
-from fedheart.training.losses import dice_and_cross_entropy
+from fedheart.training.losses import LOSSES, dice_and_cross_entropy
 from fedheart.training.patches import Batch
 
 MASK_WEIGHT_STEP = 0.05
@@ -112,7 +112,7 @@ class Splitting(_Stage):
 
     def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
         logits = self.logits(SPLITTER, channels_last((batch.labels > 0).float()))
-        return dice_and_cross_entropy(logits, batch.labels, batch.annotated)
+        return LOSSES[self.stage.loss](logits, batch.labels, batch.annotated)
 
 
 class Segmentation(_Stage):
@@ -133,7 +133,7 @@ class Segmentation(_Stage):
         joined = torch.stack([logits[:, 0], logits[:, 1:].logsumexp(1)], 1)
         has_mask = self.masked[batch.cases][:, None]
         mask_loss = dice_and_cross_entropy(joined, batch.labels // IN_MASK, has_mask)
-        label_loss = dice_and_cross_entropy(logits, batch.labels % IN_MASK, batch.annotated)
+        label_loss = LOSSES[self.stage.loss](logits, batch.labels % IN_MASK, batch.annotated)
         mask_weight = first + MASK_WEIGHT_STEP * steps
         return self.settings["label_weight"] * label_loss + mask_weight * mask_loss
 

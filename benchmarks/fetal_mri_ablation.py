@@ -1,0 +1,65 @@
+"""The fetal MRI paper's comparison of label sources and classifier inputs, on phantoms.
+
+python -m benchmarks.fetal_mri_ablation
+"""
+
+import argparse
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from benchmarks.simulation import simulate
+from fedheart.figures import PROPAGATED, confusion
+from fedheart.report.tables import balanced_accuracy
+from fedheart.summary import Summary
+from fedheart.tasks import get_task
+from fedheart.tasks.fetal_mri.phantoms import write_atlases
+
+VARIANTS = ({"labels": "propagated"}, {}, {"classifier": "image"})
+
+
+def mean_dice(run: Summary, figure: str) -> float:
+    return fmean(run.test.figures[f"{figure}/{name}"].mean for name in run.plan.structures)
+
+
+def accuracy(run: Summary) -> tuple[float, float, float]:
+    classes, figures = run.plan.diagnoses, run.test.figures
+    return balanced_accuracy(
+        np.array([[round(figures[confusion(a, b)].sum) for b in classes] for a in classes])
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=2, help="of the phantoms")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--at-once", type=int, default=1, help="variants to run side by side")
+    options, task = parser.parse_args(), get_task("fetal-mri")
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.at_once) as workers:
+        sites, atlases = [Path(scratch, f"site-{n}") for n in range(3)], Path(scratch, "atlases")
+        write_atlases(atlases)
+        for number, site in enumerate(sites):
+            task.write_phantoms(site, number, task.demo_patients, options.seed)
+        arguments = (*sites, "--atlases", atlases, "--device", options.device)
+        studies = ({"task": "fetal-mri", "recipe": "quick", "options": each} for each in VARIANTS)
+        propagated, both, image = workers.map(lambda study: simulate(study, *arguments), studies)
+
+    dice = {
+        "propagation alone": mean_dice(both, PROPAGATED),
+        "network on propagated labels": mean_dice(propagated, "dice"),
+        "network on propagated labels and masks": mean_dice(both, "dice"),
+    }
+    print(f"{both.test.patients} unseen phantoms")
+    for name, value in dice.items():
+        print(f"Mean vessel Dice, {name}: {value:.3f}")
+    print("The paper's order holds:", list(dice.values()) == sorted(set(dice.values())))
+    for name, run in (("the softmax", both), ("the image alone", image)):
+        print("Balanced accuracy from {}: {:.2f} ({:.2f} to {:.2f})".format(name, *accuracy(run)))
+    print("The paper's order holds:", accuracy(both)[0] > accuracy(image)[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Running `fedheart simulate` from a benchmark, as a user would."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import tomli_w
+
+from fedheart.summary import Summary
+
+
+def simulate(study: dict, *arguments: object) -> Summary:
+    """Run `study` in a scratch folder. `arguments` are the data folders and any options."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file, run = Path(scratch, "study.toml"), Path(scratch, "run")
+        file.write_text(tomli_w.dumps(study))
+        command = map(str, ["simulate", *arguments, "--study", file, "--out", run])
+        subprocess.run([sys.executable, "-m", "fedheart", *command], check=True, stdout=sys.stderr)
+        return Summary.model_validate_json((run / "summary.json").read_bytes())
