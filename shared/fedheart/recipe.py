@@ -54,6 +54,8 @@ class Augmentation(Record):
     sharpness: Fraction = 0
     """1 ranges from fully smoothed to as much sharpened."""
     noise: Fraction = 0
+    ghost: Fraction = 0
+    """The share of another patch that is blended in, as clutter that has no label."""
 
 
 class Optimiser(Record):

@@ -189,7 +189,7 @@ def test_a_site_that_the_study_does_not_name_hears_nothing(pair):
 
 
 def test_fedprox_is_fedavg_without_its_pull(pair):
-    settings = [{}, {"rule": "fedprox", "proximal_mu": 0}, {"rule": "fedprox", "proximal_mu": 50}]
+    settings = [{"rule": "fedavg"}, *({"rule": "fedprox", "proximal_mu": mu} for mu in (0, 50))]
     plain, free, pulled = (
         weights_hash(pair.run(tiny_study(1, sites=["east"], **each)).model) for each in settings
     )

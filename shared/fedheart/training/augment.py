@@ -80,6 +80,8 @@ def vary_intensities(images: Tensor, settings: Augmentation) -> Tensor:
     def draw() -> Tensor:
         return _uniform(images, *[1] * (1 + len(size)))
 
+    if settings.ghost:
+        images = images.lerp(images.roll(1, 0), draw().abs() * settings.ghost)
     if settings.sharpness:
         smooth = _POOL[len(size)](images, 3, stride=1, padding=1)
         images = images.lerp(smooth, draw() * settings.sharpness)
