@@ -59,6 +59,8 @@ class Study(Settings):
     """The classifier's classes, in place of the task's own. An empty list trains none."""
     protocol: str = Field("", max_length=4000)
     """How the sites draw their contours, in words. The model file repeats it."""
+    baselines: bool = False
+    """Whether each site also trains alone, to see what the federation gained it."""
     atlases: Sha256 | None = None
     """The hash of the task's atlases, if it has any. `--atlases` fills it in."""
     options: dict[str, bool | int | float | Keyword] = Field(default_factory=dict)

@@ -80,7 +80,7 @@ class _Answerer:
         changes: dict[str, object] = {"plan_sha256": limits.plan_sha256(request.plan)}
         try:
             reply, change, state = self._compute(policy, request, payload)
-            changes["answers"] = self.run.answers + 1
+            changes["answers"] = self.run.answers + (request.ticket.step != "alone")
             changes["rounds_trained"] = self.run.rounds_trained + bool(change)
             if request.ticket.step == "test":
                 changes["tested_model"] = request.model.digest

@@ -67,7 +67,8 @@ def check_request(request: TrainRequest | EvaluateRequest, run: SiteRun, policy:
         "asked for more after the test, which is taken once",
     )
     if isinstance(request, EvaluateRequest):
-        require(ticket.step in ("calibrate", "test"), "sent a ticket of the wrong kind")
+        steps_allowed = ["calibrate", "test", *["alone"] * request.study.baselines]
+        require(ticket.step in steps_allowed, "sent a ticket of the wrong kind")
         return
     require(ticket.step == "train", "sent a ticket of the wrong kind")
     require(

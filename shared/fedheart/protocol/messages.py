@@ -25,7 +25,7 @@ class Ticket(Record):
     """Which exchange a message belongs to. A reply repeats the ticket of its request."""
 
     run: RunId
-    step: Literal["check", "train", "calibrate", "test"]
+    step: Literal["check", "train", "calibrate", "alone", "test"]
     stage: NonNegativeInt = 0
     round: NonNegativeInt = 0
     """Rounds of this stage that are done. After the last, sites validate and do not train."""
@@ -99,6 +99,8 @@ class Evaluated(Record):
     kind: Literal["evaluated"] = "evaluated"
     ticket: Ticket
     figures: Tally
+    rounds_left: Annotated[int, Field(ge=0, le=10**7)] = 0
+    """Of training alone, which a site does a piece at a time."""
 
 
 class Declined(Record):

@@ -17,6 +17,7 @@ MESSAGE_TYPES = {
     "check": "query.check",
     "train": "train",
     "calibrate": "evaluate",
+    "alone": "evaluate",
     "test": "evaluate",
 }
 
