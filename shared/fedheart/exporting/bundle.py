@@ -75,10 +75,11 @@ def _inference(plan: Plan) -> dict[str, Any]:
             sees=plan.classifier_sees,
         ),
         "network": "$@plain_pass.to(@device)",
+        "preprocessing": {"_target_": read, "_mode_": "callable"},
         "dataset": {
             "_target_": "Dataset",
             "data": part("find_files", folder="@dataset_dir"),
-            "transform": {"_target_": read, "_mode_": "callable"},
+            "transform": "@preprocessing",
         },
         "inferer": part(
             "Labeller",

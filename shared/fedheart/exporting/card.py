@@ -21,11 +21,15 @@ def model_card(model: Model, format: str, **values: Any) -> str:
     environment.filters |= {"text": _text, "figure": _figure}
     plan = model.plan
     by_features = CLASSIFIER in plan.networks and not plan.classifier_sees
+    small_pieces = f"the pieces under {plan.min_piece:.0%} of their structure's largest"
     return environment.get_template(f"{format}.md.jinja").render(
         plan=plan,
         task=model.task,
         provenance=model.provenance,
         features=model.task.clinic.feature_names if by_features else (),
+        small_pieces=small_pieces
+        if plan.min_piece < 1
+        else "all but each structure's largest piece",
         notice=NOTICE,
         version=__version__,
         **values,

@@ -9,6 +9,7 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import cache
 from importlib import import_module
 
@@ -86,10 +87,9 @@ def _definitions(module: str) -> dict[str, ast.stmt]:
     for statement in ast.parse(_source(module)).body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             for alias in statement.names:
-                single = type(statement)(**vars(statement) | {"names": [alias]})
-                found[alias.asname or alias.name.partition(".")[0]] = ast.copy_location(
-                    single, alias
-                )
+                single = ast.copy_location(copy(statement), alias)
+                single.names = [alias]
+                found[alias.asname or alias.name.partition(".")[0]] = single
         elif isinstance(statement, ast.FunctionDef | ast.ClassDef):
             found[statement.name] = statement
         elif isinstance(statement, ast.Assign | ast.AnnAssign):

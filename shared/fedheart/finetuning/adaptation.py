@@ -1,6 +1,5 @@
 """Fine-tuning: the model's own stages again, shorter and slower, on one site's patients."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,23 +13,20 @@ from fedheart.errors import FedheartError
 from fedheart.evaluation import evaluate
 from fedheart.familiarity import calibration_of
 from fedheart.finetuning import outcome
-from fedheart.finetuning.memory import TaughtCohort, agreement
+from fedheart.finetuning.memory import TaughtCohort, agreement, freeze_statistics
 from fedheart.finetuning.outcome import Outcome
+from fedheart.finetuning.schedule import short_plan
 from fedheart.model import Model, load_model
 from fedheart.model_file import save_model
 from fedheart.networks import weights_of
-from fedheart.plan import Plan
 from fedheart.protocol.codec import digest
-from fedheart.recipe import CLASSIFIER, StagePlan
+from fedheart.recipe import CLASSIFIER
 from fedheart.study import Study
 from fedheart.summary import Results
 from fedheart.tally import Rows, tally_of
 from fedheart.training import Cohort, Learner
 from fedheart.training.alone import Track, train_alone, untracked
 
-SHARE_OF_STEPS, FEWEST_STEPS, MOST_STEPS = 0.1, 100, 1000
-SHARE_OF_RATE = 0.25
-ROUNDS, VALIDATIONS, WARMUP = 20, 4, 0.1
 SPLITS = ("train", "validation", "test")
 
 
@@ -65,7 +61,11 @@ def finetune(
                 f"{data} has no usable training patient. Add labelled cases, or mark some as "
                 f"`train` in the `split` column of cases.csv.{faults}"
             )
-        learner = Learner(_short_plan(start.plan, cohort, steps), cohort, start.device)
+        gently = not cohort.shows_everything(start.plan)
+        plan = short_plan(start.plan, steps, gently, cohort.records(start.plan.diagnoses))
+        learner = Learner(plan, cohort, start.device)
+        if gently:
+            freeze_statistics(learner.model.networks)
         chosen = train_alone(learner, weights_of(start.networks), may_keep_start=True, track=track)
         adapted, weights = replace(start, networks=learner.model.networks), learner.weights()
 
@@ -81,7 +81,7 @@ def finetune(
     result = _outcome(start, adapted, cohort, chosen, before, after)
     record = result.model_dump(mode="json", exclude={"left_out", "notes"}) | {
         "from_sha256": digest(weights_of(start.networks)),
-        "stages": [stage.model_dump(mode="json") for stage in learner.plan.stages],
+        "stages": [stage.model_dump(mode="json") for stage in plan.stages],
         "validation": Results.of(validation, start.plan.learnt).model_dump(exclude={"figures"}),
     }
     history = [*start.provenance.get("finetuning", ()), record]
@@ -107,36 +107,6 @@ def _study_of(model: Model) -> Study:
     plan = model.plan
     study = model.provenance.get("study") or {"task": plan.task, "structures": plan.structures}
     return validate(Study, study, "The model's study")
-
-
-def _short_plan(plan: Plan, cohort: Cohort, steps: int | None) -> Plan:
-    """A classifier that met only some diagnoses would forget the others, so it then stays."""
-    whole = _steps(plan.main_stage)
-    usual = min(max(SHARE_OF_STEPS * whole, FEWEST_STEPS), MOST_STEPS, whole)
-    recorded = {cohort.task.diagnosis_of(c.columns, plan.diagnoses) for c in cohort.split("train")}
-    stages = tuple(
-        _shortened(stage, math.ceil(_steps(stage) * (steps or usual) / whole))
-        for stage in plan.stages
-        if CLASSIFIER not in stage.trains or recorded.issuperset(plan.diagnoses)
-    )
-    return plan.model_copy(update={"stages": stages})
-
-
-def _steps(stage: StagePlan) -> int:
-    return stage.rounds * stage.steps_per_round
-
-
-def _shortened(stage: StagePlan, steps: int) -> StagePlan:
-    rate, rounds = stage.optimiser.learning_rate * SHARE_OF_RATE, min(ROUNDS, steps)
-    falling = {"learning_rate": rate, "schedule": "linear", "floor": 0, "warmup": WARMUP}
-    return stage.model_copy(
-        update={
-            "rounds": rounds,
-            "steps_per_round": round(steps / rounds),
-            "validations": VALIDATIONS,
-            "optimiser": stage.optimiser.model_copy(update=falling),
-        }
-    )
 
 
 def _outcome(
@@ -186,6 +156,6 @@ def _notes(
         yield "The classifier is unchanged: it needs training patients of every diagnosis."
     if unseen := [name for name, dice in unlabelled.items() if dice is None]:
         yield (
-            f"No scan here shows {', '.join(unseen)}, so nothing can hold them in place or check "
-            "them. Use the starting model for scans that do."
+            f"No scan here shows {', '.join(unseen)}, so training was kept gentle to spare them. "
+            "That cannot be checked here: score the new model before you use it on scans that do."
         )

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fedheart.cases import Case
 from fedheart.metrics import score_labels
@@ -38,6 +38,30 @@ class TaughtCohort(Cohort):
         taught = self.cached(case, "taught", make)["labels"]
         free = (own.labels == 0) & torch.isin(taught, torch.tensor(unknown))
         return Prepared(own.image, torch.where(free, taught, own.labels), plan.learnt)
+
+    def shows_everything(self, plan: Plan) -> bool:
+        """Whether the training cases rehearse every structure. One echo view does not."""
+        if self.atlases:  # Each diagnosis has its own set of structures.
+            return self.records(self.atlases.diagnoses)
+        cases = self.split("train")
+        values = {v for case in cases for v in self.prepared(case, plan).labels.unique().tolist()}
+        return all(plan.structures.index(name) + 1 in values for name in plan.learnt)
+
+    def records(self, diagnoses: Sequence[str]) -> bool:
+        """Whether there is a training patient with each of `diagnoses`."""
+        found = {self.task.diagnosis_of(case.columns, diagnoses) for case in self.split("train")}
+        return found.issuperset(diagnoses)
+
+
+def freeze_statistics(networks: nn.Module) -> None:
+    """Make BatchNorm use, and keep, the statistics that it has, even while it trains."""
+
+    def as_in_use(module: nn.Module, inputs: object) -> None:
+        module.eval()
+
+    for module in networks.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+            module.register_forward_pre_hook(as_in_use)
 
 
 def agreement(
