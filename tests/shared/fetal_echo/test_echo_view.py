@@ -90,6 +90,7 @@ def test_labels_return_to_where_they_were_however_the_picture_is_framed(margins)
         (np.zeros((64, 64, 1, 1), np.uint8), "blank"),
         (np.full((64, 64, 1, 1), np.nan), "not numbers"),
         (SCAN.data.repeat(5, axis=2), "5 slices"),
+        (SCAN.data.repeat(20, axis=0), "limit is 4400"),
     ],
 )
 def test_what_is_no_echo_image_is_refused_with_the_cause(pixels, cause):

@@ -21,16 +21,17 @@ if TYPE_CHECKING:
 # Shadows fall away from the probe, so a picture is never shown upside down.
 AUGMENTATION = Augmentation(
     shift=0.1,
-    rotation_deg=30,
-    scale=1.3,
+    rotation_deg=20,
+    scale=1.25,
     mirror=True,
-    elastic=0.03,
+    elastic=0.05,
     gamma=1.6,
     contrast=1.25,
     brightness=0.05,
     bias_field=0.4,
     sharpness=1,
     noise=0.06,
+    ghost=0.35,
 )
 
 DIAGNOSIS = StagePlan(
@@ -46,9 +47,9 @@ DIAGNOSIS = StagePlan(
 
 
 def quick(study: "Study", consortium: "Consortium") -> Recipe:
-    """Minutes on two CPU cores."""
-    network = _segmenter(study, "unet", (32, 48, 64, 96, 128), stride=2, dropout=0.05)
-    stage = _segmentation(100, 25, 8, _muon(0.006))
+    """Minutes on two CPU cores. Fourteen structures make a step cost twice as much."""
+    steps = 1500 if _has_both_views(study) else 2750
+    network, stage = _unet(study, (48, 64, 96, 128), 4, steps, batch_size=8, rate=0.006)
     return _recipe(study, consortium, 128, AUGMENTATION, network, stage, samples=8)
 
 
@@ -56,8 +57,8 @@ def standard(study: "Study", consortium: "Consortium") -> Recipe:
     """For GPUs, at about half of the sites' own resolution."""
     own_px = max(consortium.geometry.shape) if consortium.geometry else 512
     side = min(max(64 * round(own_px / 128), 192), 384)
-    network = _segmenter(study, "unet", (32, 64, 96, 128, 192, 256), stride=2, dropout=0.1)
-    stage = _segmentation(200, 30, 16, _muon(0.004))
+    channels = (32, 64, 96, 128, 192, 256)
+    network, stage = _unet(study, channels, 2, steps=6000, batch_size=16, rate=0.004)
     return _recipe(study, consortium, side, AUGMENTATION, network, stage, samples=16)
 
 
@@ -76,7 +77,7 @@ def _segmenter(
     channels: tuple[int, ...],
     stride: int,
     dropout: float,
-    groups: int | None = None,
+    groups: int | None,
 ) -> NetworkSpec:
     return NetworkSpec(
         kind=kind,
@@ -89,8 +90,21 @@ def _segmenter(
     )
 
 
-def _muon(learning_rate: float) -> Optimiser:
-    return Optimiser(kind="muon", learning_rate=learning_rate, weight_decay=0.05, warmup=0.02)
+def _has_both_views(study: "Study") -> bool:
+    return len(views_of(study.structure_names)) > 1
+
+
+def _unet(
+    study: "Study", channels: tuple[int, ...], stride: int, steps: int, batch_size: int, rate: float
+) -> tuple[NetworkSpec, StagePlan]:
+    """Sites that hold one view each drift apart, and their batch statistics differ.
+
+    Short rounds and GroupNorm mend that. They cost time, so other studies go without.
+    """
+    groups, per_round = (8, 10) if _has_both_views(study) else (None, 25)
+    network = _segmenter(study, "unet", channels, stride, dropout=0.1, groups=groups)
+    muon = Optimiser(kind="muon", learning_rate=rate, weight_decay=0.15, warmup=0.02)
+    return network, _segmentation(steps // per_round, per_round, batch_size, muon)
 
 
 def _segmentation(rounds: int, steps: int, batch_size: int, optimiser: Optimiser) -> StagePlan:

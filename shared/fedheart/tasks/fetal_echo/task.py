@@ -29,6 +29,6 @@ TASK = Task(
     ),
     clinic=CLINIC,
     phantoms="fedheart.tasks.fetal_echo.phantoms.hospitals:write_hospital",
-    demo={"recipe": "quick", "rounds": 30},
-    demo_patients=60,
+    demo={"recipe": "quick", "rounds": 60},
+    demo_patients=40,
 )

@@ -13,6 +13,8 @@ from fedheart.tasks.fetal_echo.sector import imaging_region
 MARGIN = 0.02
 """Around the region, as a share of its size: outlines can run on where the echo has faded."""
 WHITE_PERCENTILE = 99.5
+MAX_SIDE_PX = 4400
+"""Each label's probabilities return to the scan's own pixels: 80 MB a label at this size."""
 
 
 class EchoView:
@@ -29,6 +31,11 @@ class EchoView:
         used = [np.flatnonzero(self.region.any(axis))[[0, -1]] + (0, 1) for axis in (1, 0)]
         first, end = np.transpose(used)
         sides = np.ceil(((end - first) * pixel).max() * (1 + 2 * MARGIN) / pixel).astype(int)
+        if sides.max() > MAX_SIDE_PX:
+            raise FedheartError(
+                f"{scan.name}: the square around its imaging region is {sides[0]} × {sides[1]} "
+                f"pixels, and the limit is {MAX_SIDE_PX} a side. Export it smaller."
+            )
         before = (sides - first - end) // 2
         after = sides - before - self.region.shape
         self.square = sides.tolist()

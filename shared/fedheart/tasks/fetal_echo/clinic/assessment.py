@@ -56,8 +56,9 @@ def training_frames(findings: Findings) -> dict[int, str | None]:
 
 def title_of(structure: str) -> str:
     known = anatomy_of(structure)
-    own = known is None or known.name == "thorax"  # DICOM calls it the chest.
-    return (structure.replace("_", " ") if own or not known else known.meaning).capitalize()
+    if known and known.name != "thorax":  # DICOM calls that the chest.
+        return known.meaning.capitalize()
+    return structure.replace("_", " ").capitalize()
 
 
 def _ratios(shapes: Mapping[str, Shape]) -> Iterator[Measure]:

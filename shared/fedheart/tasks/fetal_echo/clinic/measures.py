@@ -21,6 +21,8 @@ RATIOS = {
 }
 """For each: its title, the two structures, and which of their sizes."""
 
+_DIRECTIONS = np.array([f(np.radians(np.arange(180))) for f in (np.cos, np.sin)])
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -72,8 +74,8 @@ def _shape(mask: np.ndarray, pixel: tuple[float, float]) -> Shape:
     width = 2 * float(ndimage.distance_transform_edt(np.pad(mask, 1), pixel).max())
     # The longest chord ends on the first or last pixel of some line.
     last = np.flatnonzero(np.diff(points[:, 0], append=np.inf))
-    ends = points[np.concatenate([last, (last + 1) % len(points)])] @ [1, 1j]
-    chord = float(abs(ends[:, None] - ends).max())
+    ends = points[np.concatenate([last, (last + 1) % len(points)])]
+    chord = float(np.ptp(ends @ _DIRECTIONS, axis=0).max())
     moments = np.cov(points.T, bias=True) + np.diag(np.square(pixel) / 12)
     a, b = 2 * np.sqrt(np.linalg.eigvalsh(moments))
     girth = math.pi * (3 * (a + b) - math.sqrt((3 * a + b) * (a + 3 * b)))  # Ramanujan's formula.
