@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from benchmarks.simulation import simulate
-from fedheart.figures import PROPAGATED, confusion
-from fedheart.report.tables import balanced_accuracy
+from fedheart.figures import PROPAGATED
+from fedheart.report.tables import balanced_accuracy, confusion_counts
 from fedheart.summary import Summary
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.phantoms import write_atlases
@@ -26,10 +24,7 @@ def mean_dice(run: Summary, figure: str) -> float:
 
 
 def accuracy(run: Summary) -> tuple[float, float, float]:
-    classes, figures = run.plan.diagnoses, run.test.figures
-    return balanced_accuracy(
-        np.array([[round(figures[confusion(a, b)].sum) for b in classes] for a in classes])
-    )
+    return balanced_accuracy(confusion_counts(run.plan.diagnoses, run.test.figures))
 
 
 def main() -> None:

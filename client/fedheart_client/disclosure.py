@@ -7,8 +7,10 @@ and a figure covers whole groups only. Any difference of figures is then made of
 
 import hashlib
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
+from fedheart.figures import SUBGROUP
 from fedheart.protocol.store import Stored, read_record, write_record
 from fedheart.tally import Rows, Tally, tally_of
 
@@ -18,11 +20,11 @@ class Reported(Stored):
 
 
 class Disclosure:
-    """The groups of one split of one data folder. They span studies, as subtraction could."""
+    """The groups of one data folder. They span splits and studies, as subtraction could."""
 
-    def __init__(self, site: Path, data: Path, split: str, minimum: int) -> None:
+    def __init__(self, site: Path, data: Path, minimum: int) -> None:
         name = hashlib.sha256(bytes(data.resolve())).hexdigest()[:16]
-        self._path = site / "reported" / f"{name}-{split}.json"
+        self._path = site / "reported" / f"{name}.json"
         self._minimum = minimum
         self._groups = read_record(Reported, self._path).groups if self._path.exists() else []
 
@@ -49,7 +51,15 @@ class Disclosure:
         """The figures that may leave, from each patient's own."""
         names = {name for row in rows.values() for name in row}
         holders = {name: [patient for patient in rows if name in rows[patient]] for name in names}
+
+        def turn(name: str) -> tuple[str, int, str]:
+            """Earlier figures split the groups, so subgroups wait, and come a column at a time."""
+            column = name.split("/")[1] if name.startswith(SUBGROUP) else ""
+            return column, -len(holders[name]), name
+
+        # Figures of the same patients, such as a table's row, must also cover the same.
+        covered = cache(self.covered)
         tally: Tally = {}
-        for name in sorted(names, key=lambda name: (-len(holders[name]), name)):
-            tally |= tally_of({name: rows[p][name]} for p in self.covered(holders[name]))
+        for name in sorted(names, key=turn):
+            tally |= tally_of({name: rows[p][name]} for p in covered(tuple(holders[name])))
         return tally

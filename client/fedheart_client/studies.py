@@ -18,6 +18,21 @@ from fedheart_client.work.records import RunFiles, list_runs, working
 
 MAX_PENDING = 100
 
+_CHANGES = """\
+  - In each round, a change to the model, from at least {policy.min_steps} steps of training on \
+at least {policy.min_training_patients} patients,
+    and its average loss. The coordinator sees this site's change on its own. A change is not
+    an image, but it is computed from images, and can reveal something of them.
+"""
+_SUBGROUPS = """\
+  - Totals of Dice and of right diagnoses for these subgroups and no others, each over at least
+    {policy.min_patients} patients, and never so that subtracting them would set fewer apart:
+"""
+_BASELINES = """\
+  - The same totals for a model that this site trains alone, and how far that training is. It
+    doubles the computing time. That model stays here.
+"""
+
 
 def study_id(study: Study) -> str:
     """Changes with any setting, so an approval covers exactly what was shown."""
@@ -122,6 +137,13 @@ def describe(record: StudyRecord, policy: Policy, datasets: Mapping[str, Dataset
     where = datasets[record.dataset].path if record.dataset in datasets else "no longer offered"
     rounds = f"{study.rounds} rounds in the main stage" if study.rounds else "the recipe's rounds"
     settings = json.dumps(study.model_dump(mode="json", exclude_defaults=True), indent=2)
+    changes = "" if study.evaluation_only else _CHANGES.format(policy=policy)
+    if study.evaluation_only:
+        rounds = "no training; it scores every labelled patient whom its model has not seen"
+    subgroups = "".join(
+        f"      {column}: {', '.join(values)}\n" for column, values in study.subgroup_values.items()
+    )
+    subgroups = subgroups and _SUBGROUPS.format(policy=policy) + subgroups
     return f"""\
 Study {study.name!r} ({record.id[:12]}), first seen {record.first_seen:%Y-%m-%d %H:%M} UTC
   Task:       {study.task_record.title}
@@ -134,12 +156,12 @@ What will leave this site, each time after an entry in the audit log:
   - Counts of training, validation, test and diagnosed patients, and of unusable cases; which
     structures are labelled here; whether there is a GPU; how long each round took.
   - The average size and spacing of the scans, over at least {policy.min_patients} patients.
-  - In each round, a change to the model, from at least {policy.min_steps} steps of training on \
-at least {policy.min_training_patients} patients,
-    and its average loss. The coordinator sees this site's change on its own. A change is not
-    an image, but it is computed from images, and can reveal something of them.
+{changes}\
   - Totals of scores and of measurements (count, sum and sum of squares), each over at least
-    {policy.min_patients} validation or test patients.
+    {policy.min_patients} validation or test patients. How the classifier fared on a diagnosis \
+leaves only
+    if that many have it.
+{subgroups}{_BASELINES if study.baselines else ""}\
   - A fixed code where something goes wrong.
 
 What stays: images, labels, identifiers, file names, each patient's results, and error texts.

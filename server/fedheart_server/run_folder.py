@@ -30,6 +30,9 @@ class RunStatus(Stored):
     """Rounds done, over all stages."""
     rounds: int | None = None
     seconds_left: float | None = None
+    loss: float | None = None
+    score: float | None = None
+    """The latest on validation patients."""
     waiting_for: tuple[str, ...] = ()
     sites: dict[str, Code | None] = Field(default_factory=dict)
     """For each site, what is wrong, if anything. `Code.words` says it plainly."""
@@ -46,6 +49,7 @@ class RunFolder:
         self.model = path / "model.safetensors"
         self.report = path / "report.html"
         self.summary = path / "summary.json"
+        self.plan = path / "plan.json"
         self.log = path / "run.log"
         self.checkpoints = path / "checkpoints"
         self.initial_model = path / INITIAL_MODEL_NAME
@@ -72,7 +76,7 @@ class RunFolder:
         from fedheart_server.rounds.planning import adopt_atlases, adopt_model
 
         study = adopt_atlases(study, atlases, path / TEMPLATE_NAME)
-        if initial_model or study.federation.initial_model:
+        if initial_model or study.federation.initial_model or study.evaluation_only:
             study = adopt_model(study, initial_model, path / INITIAL_MODEL_NAME)
         now = datetime.now(UTC)
         name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"

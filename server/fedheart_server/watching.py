@@ -25,6 +25,10 @@ def describe(status: RunStatus) -> str:
     parts = [status.activity[:1].upper() + status.activity[1:]] if status.activity else []
     if status.rounds:
         parts.append(f"{status.round} of {status.rounds} rounds done")
+    if status.loss is not None:
+        parts.append(f"loss {status.loss:.3f}")
+    if status.score is not None:
+        parts.append(f"validation score {status.score:.3f}")
     if status.seconds_left and status.seconds_left >= 1:
         parts.append(f"about {_duration(status.seconds_left)} left")
     parts += [
@@ -67,17 +71,30 @@ def read_results(run: RunFolder) -> dict[str, Any]:
 
 
 def print_results(run: RunFolder) -> None:
-    structures = (read_results(run).get("test") or {}).get("structures") or {}
-    if structures:
+    results = read_results(run)
+    structures = (results.get("test") or {}).get("structures") or {}
+    if any(scores.get("dice") is not None for scores in structures.values()):
         print_table(
             ("Structure", "Test Dice", "HD95 (mm)"),
             ((name, s.get("dice"), s.get("hd95_mm")) for name, s in structures.items()),
         )
     else:
         print("There is no test score: no site had enough test patients to report one.")
+    if results.get("baselines"):
+        _print_baselines(results["baselines"])
     if note := run.status().message:
         print(note)
     print(f"Model:  {run.model}\nReport: {run.report}")
+
+
+def _print_baselines(values: dict[str, Any]) -> None:
+    from fedheart.baselines import Baselines
+    from fedheart.report.comparisons import gain_tables, simulated_tables
+
+    baselines = Baselines.model_validate(values)
+    for table in gain_tables(baselines)[:1] + simulated_tables(baselines)[:1]:
+        print(f"{table.title}, in mean Dice:")
+        print_table(table.header, table.rows)
 
 
 def _duration(seconds: float) -> str:

@@ -11,13 +11,26 @@ import numpy as np
 from fedheart.cases import Case, LeftOut, LoadedCase
 from fedheart.errors import FedheartError
 from fedheart.familiarity import doubt_of
-from fedheart.figures import DOUBT, METRICS, MISTAKES, PATIENTS, confusion
+from fedheart.figures import CORRECT, DOUBT, MEAN_DICE, METRICS, MISTAKES, PATIENTS, confusion
 from fedheart.inference import Prediction
 from fedheart.metrics import score_labels
 from fedheart.model import Model
 from fedheart.plan import Plan
+from fedheart.scans import Scan
 from fedheart.tally import Row, Rows
 from fedheart.tasks.clinic import Comparison, Segmentation
+
+WORST_KEPT = 6
+
+
+class Example(NamedTuple):
+    """A patient's worst frame, with the model's labels and the reference."""
+
+    patient: str
+    case: str
+    scan: Scan
+    predicted: np.ndarray
+    reference: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,8 @@ class Evaluation:
     left_out: list[LeftOut] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     """By name, pages for the site to keep. They never leave it."""
+    worst: list[Example] = field(default_factory=list)
+    """Of the patients with the lowest mean Dice, lowest first."""
 
 
 def by_patient(cases: Iterable[Case]) -> dict[str, list[Case]]:
@@ -52,7 +67,11 @@ def evaluate(
                 evaluation.left_out.append(LeftOut(case.name, str(error)))
         if judged:
             columns = evaluation.columns[patient] = patients[patient][0].columns
-            evaluation.rows[patient] = _row(model, judged, columns)
+            row = evaluation.rows[patient] = _row(model, judged, columns)
+            if MEAN_DICE in row:
+                evaluation.worst.append(_example(judged))
+                evaluation.worst.sort(key=lambda each: evaluation.rows[each.patient][MEAN_DICE])
+                del evaluation.worst[WORST_KEPT:]
     return evaluation
 
 
@@ -100,6 +119,25 @@ class _Judged(NamedTuple):
     prediction: Prediction
     """Of the whole cine for a frame of one, which also tests the choice of phase."""
 
+    @property
+    def frame(self) -> int:
+        return self.case.frame if self.prediction.labels.shape[3] > 1 and self.case.frame else 0
+
+
+def _example(judged: Sequence[_Judged]) -> Example:
+    def wrong_share(each: Example) -> float:
+        wrong = np.count_nonzero(each.predicted != each.reference)
+        return wrong / max(np.count_nonzero(each.reference), 1)
+
+    examples = [
+        Example(
+            e.case.patient, e.case.name, e.loaded.scan, e.prediction.labels[..., e.frame], drawn
+        )
+        for e in judged
+        if (drawn := e.loaded.labels) is not None
+    ]
+    return max(examples, key=wrong_share)
+
 
 def _judge(model: Model, case: Case, cines: dict[object, Prediction]) -> _Judged:
     loaded = model.task.load(case, model.structures)
@@ -112,15 +150,17 @@ def _judge(model: Model, case: Case, cines: dict[object, Prediction]) -> _Judged
 
 def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) -> dict[str, float]:
     exam, scores, comparisons = {}, [], []
-    for case, loaded, prediction in judged:
+    for each in judged:
+        (case, loaded, prediction), frame = each, each.frame
         predicted = segmentation_of(model.plan, prediction, case.phase)
         exam[id(prediction)] = predicted
         if loaded.labels is not None:
-            frame = case.frame if predicted.labels.shape[3] > 1 and case.frame else 0
             annotated = loaded.annotated.intersection(model.plan.learnt)
             scores.append(case_scores(model.plan, predicted.labels[..., frame], loaded))
             comparisons.append(Comparison(predicted, loaded.labels, annotated, frame))
     row = {PATIENTS: 1.0, **patient_scores(scores)}
+    if dice := [value for name, value in row.items() if name.startswith("dice/")]:
+        row[MEAN_DICE] = fmean(dice)
     if (doubt := doubt_of([each.prediction for each in judged])) is not None:
         row[DOUBT] = doubt
     if comparisons:
@@ -130,7 +170,8 @@ def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) ->
         probabilities = judged[0].prediction.diagnosis or model.classify(
             model.task.clinic.features(list(exam.values()), columns)
         )
-        if probabilities:  # Every cell of the confusion matrix is a figure: 1 for the patient's.
-            cell = recorded, max(classes, key=probabilities.__getitem__)
-            row |= {confusion(a, b): float((a, b) == cell) for a in classes for b in classes}
+        if probabilities:
+            named = max(classes, key=probabilities.__getitem__)
+            row |= {confusion(recorded, name): float(name == named) for name in classes}
+            row[CORRECT] = float(named == recorded)
     return row

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from fedheart.config import Record
 from fedheart.errors import FedheartError
@@ -46,6 +46,7 @@ class Plan(Recipe):
     """The classifier's classes; empty if there is no classifier."""
     protocol: str
     consortium: Consortium
+    subgroups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
     @property
     def task_record(self) -> Task:
@@ -137,6 +138,7 @@ def plan_for(study: Study, consortium: Consortium) -> Plan:
         diagnoses=study.diagnosis_names if CLASSIFIER in recipe.networks else (),
         protocol=study.protocol,
         consortium=consortium,
+        subgroups=study.subgroup_values,
     )
 
 

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedheart.config import Settings, load_toml, unknown, validate
 from fedheart.errors import FedheartError
+from fedheart.origin import Origin
+from fedheart.privacy.settings import PrivacySettings
 from fedheart.protocol.settings import FederationSettings, Sha256
 from fedheart.tasks import Options, Task, get_task, task_names
 
@@ -28,6 +30,7 @@ Structures = Annotated[
     tuple[Structure, ...], Field(min_length=1, max_length=64), AfterValidator(_distinct)
 ]
 Diagnoses = Annotated[tuple[Diagnosis, ...], Field(max_length=32), AfterValidator(_distinct)]
+Subgroups = Annotated[dict[Structure, Diagnoses], Field(max_length=8)]
 Size = Annotated[int, Field(ge=1, le=1024)]
 
 
@@ -61,12 +64,19 @@ class Study(Settings):
     """How the sites draw their contours, in words. The model file repeats it."""
     baselines: bool = False
     """Whether each site also trains alone, to see what the federation gained it."""
+    subgroups: Subgroups | None = None
+    """By column, the values on which sites report, in place of the task's. No other leaves."""
+    evaluation_only: bool = False
+    """Whether it scores an existing model, and trains nothing. `--evaluate` sets it."""
+    origin: Origin | None = None
+    """Where that model learnt. `--evaluate` fills it in."""
     atlases: Sha256 | None = None
     """The hash of the task's atlases, if it has any. `--atlases` fills it in."""
     options: dict[str, bool | int | float | Keyword] = Field(default_factory=dict)
     """The task's own settings."""
     training: Training = Training()
     federation: FederationSettings = FederationSettings()
+    privacy: PrivacySettings = PrivacySettings()
 
     @model_validator(mode="after")
     def _fits_a_task(self) -> Self:
@@ -76,8 +86,13 @@ class Study(Settings):
             raise ValueError(unknown("recipe", self.recipe, self.task_record.recipes))
         if self.diagnoses is not None and len(self.diagnoses) == 1:
             raise ValueError("diagnoses: name at least two classes, or none")
+        if self.evaluation_only and self.baselines:
+            raise ValueError("baselines: an evaluation trains nothing, so leave them out")
+        if self.origin and not self.evaluation_only:
+            raise ValueError("origin: only an evaluation has one")
         if self.atlases and not self.task_record.atlases:
             raise ValueError(f"atlases: the task {self.task} uses none")
+        self.privacy.check(self)
         try:
             validate(self.task_record.options, self.options, "options")
         except FedheartError as error:
@@ -99,6 +114,13 @@ class Study(Settings):
     @property
     def diagnosis_names(self) -> tuple[str, ...]:
         return self.task_record.diagnoses if self.diagnoses is None else self.diagnoses
+
+    @property
+    def subgroup_values(self) -> dict[str, tuple[str, ...]]:
+        task = self.task_record
+        usual = {"diagnosis": self.diagnosis_names or task.diagnoses, **task.subgroups}
+        declared = usual if self.subgroups is None else self.subgroups
+        return {column: values for column, values in declared.items() if values}
 
 
 def load_study(path: Path) -> Study:

@@ -6,18 +6,21 @@ from typing import Literal, Self
 from pydantic import Field
 
 from fedheart import __version__
+from fedheart.baselines import Baselines
 from fedheart.config import Record
-from fedheart.figures import METRICS, MISTAKES, PATIENTS
+from fedheart.figures import MEAN_DICE, METRICS, MISTAKES, PATIENTS, SCORE
 from fedheart.fingerprint import Fingerprint
 from fedheart.plan import Plan
 from fedheart.study import Study
-from fedheart.tally import Tally
+from fedheart.tally import Moments, Tally
 
 
 class Results(Record):
     """An evaluation. What was withheld, or cannot be known, is None."""
 
     patients: int | None
+    mean_dice: float | None = None
+    """Of each patient's mean over the structures."""
     structures: dict[str, dict[str, int | float | None]]
     """Means over patients of each metric, and how many patients had it `missed` or `false`."""
     figures: Tally
@@ -32,6 +35,7 @@ class Results(Record):
 
         return cls(
             patients=tally[PATIENTS].n if PATIENTS in tally else None,
+            mean_dice=tally[MEAN_DICE].mean if MEAN_DICE in tally else None,
             structures={s: {m: figure(m, s) for m in METRICS + MISTAKES} for s in structures},
             figures=tally,
         )
@@ -75,9 +79,20 @@ class Summary(Record):
     """Of the main stage. `history` has those of every stage."""
     chosen_rounds: dict[str, int]
     """For each stage, the round whose model was kept."""
+    weights_sha256: str | None = None
     test: Results
     """Pooled over the sites."""
     sites: dict[str, SiteSummary]
     history: tuple[RoundSummary, ...]
+    baselines: Baselines | None = None
+    epsilon_spent: dict[str, float] = Field(default_factory=dict)
     traffic: Traffic
     seconds: float
+
+
+def latest_score(history: Sequence[RoundSummary]) -> tuple[str, Moments] | None:
+    """When the model was last validated, and its score then."""
+    for entry in reversed(history):
+        if SCORE in entry.validation:
+            return f"{entry.stage}, round {entry.round}", entry.validation[SCORE]
+    return None

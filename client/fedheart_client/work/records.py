@@ -42,8 +42,10 @@ class RunFiles:
     def __init__(self, site: Path, run: str) -> None:
         self.folder = site / "runs" / run
         self.model = self.folder / "model.safetensors"
+        self.own_model = self.folder / "alone.safetensors"
         self.results = self.folder / "results.json"
         self.pages = self.folder / "pages"
+        self.report = self.pages / "report.html"
         self.work = self.folder / "work"
         self._record = self.folder / "run.json"
 

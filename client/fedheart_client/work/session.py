@@ -8,19 +8,24 @@ from functools import cached_property
 from pathlib import Path
 
 from fedheart.atlases import Atlases, open_atlases
+from fedheart.baselines import paired_figures
 from fedheart.cases import LeftOut, index_cases
 from fedheart.errors import FedheartError
+from fedheart.evaluation import Evaluation
 from fedheart.files import write_atomically
 from fedheart.fingerprint import Fingerprint
 from fedheart.hardware import pick_device
 from fedheart.model_file import save_model
 from fedheart.networks import layout_of
+from fedheart.origin import Origin
 from fedheart.plan import Plan
 from fedheart.protocol import codec
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import Effort, Evaluated, EvaluateRequest, Trained, TrainRequest
 from fedheart.protocol.store import Groups, write_record
+from fedheart.report.site import site_pages
 from fedheart.study import Study
+from fedheart.subgroups import subgroup_figures
 from fedheart.tally import Tally
 from fedheart.training import Cohort, Learner
 from fedheart.training.memory import training_memory_gb
@@ -28,8 +33,10 @@ from fedheart_client.disclosure import Disclosure
 from fedheart_client.opt_out import OptOuts
 from fedheart_client.policy import Dataset, Policy
 from fedheart_client.work import limits
+from fedheart_client.work.baseline import OwnModel
 from fedheart_client.work.memory import Models, Replies
 from fedheart_client.work.records import PatientResults, RunFiles
+from fedheart_client.work.unseen import unseen_cases
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +75,9 @@ class Session:
         except FedheartError as error:
             raise Refusal(Code.NO_USABLE_CASES, str(error)) from None
         cases = [case for case in index.cases if case.patient not in setting.opt_outs]
+        if setting.study.evaluation_only:
+            origin = setting.study.origin or Origin(anywhere=True)
+            cases = unseen_cases(setting.site, origin, cases)
         cohort = Cohort(setting.study, cases, index.left_out, cache / "cases", atlases)
         _report(cohort.left_out)
         if not cohort.cases:
@@ -90,6 +100,7 @@ class Session:
             limits.check_plan(self.setting.study, plan)
             self.layout, self.memory_gb = layout_of(plan), training_memory_gb(plan)
             self.plan, self._learner = plan, None
+            self.own_model = OwnModel(self.files, plan, lambda: self.cohort, self.device)
 
     @property
     def learner(self) -> Learner:
@@ -101,7 +112,7 @@ class Session:
         return self._learner
 
     def fingerprint(self, policy: Policy) -> Fingerprint:
-        covered = self._disclosure("train", policy).covered(self.cohort.patients("train"))
+        covered = self._disclosure(policy).covered(self.cohort.patients("train"))
         reportable = self.cohort.fingerprint(self.device, set(covered))
         enough = max(policy.min_patients, policy.min_training_patients)
         diagnosed = reportable.diagnosed_patients if reportable.diagnosed_patients >= enough else 0
@@ -114,13 +125,17 @@ class Session:
     ) -> tuple[Trained, bytes, Groups]:
         """The reply, its payload, and the state from which the next round may start."""
         start, ticket = time.monotonic(), request.ticket
+        if request.study.evaluation_only:
+            raise Refusal(Code.OUTSIDE_STUDY, "The coordinator asked an evaluation to train.")
         stage = request.plan.stages[ticket.stage]
         weights = self.models.receive(request, payload, self.layout)
+        if request.study.baselines and (ticket.stage, ticket.round) == (0, 0):
+            self.own_model.starts_from(weights)
         self.learner.load(weights)
         figures: Tally = {}
         if stage.validates_after(ticket.round):
             rows = self.learner.validate(ticket.stage)
-            figures = self._disclosure("validation", policy).tally(rows)
+            figures = self._disclosure(policy).tally(rows)
         effort, change = None, b""
         state: Groups = {}
         if (
@@ -155,6 +170,10 @@ class Session:
         return effort, change, {"optimiser": learner.optimiser_state(stage), "residual": residual}
 
     def evaluate(self, request: EvaluateRequest, payload: bytes, policy: Policy) -> Evaluated:
+        if request.ticket.step == "alone":
+            self._learner = None  # One model at a time fits the site's limit on memory.
+            left = self.own_model.advance()
+            return Evaluated(ticket=request.ticket, figures={}, rounds_left=left)
         split = "test" if request.ticket.step == "test" else "validation"
         weights = self.models.receive(request, payload, self.layout)
         self.learner.load(weights)
@@ -165,16 +184,26 @@ class Session:
             save_model(
                 self.files.model, request.plan, whole, request.provenance, request.calibration
             )
-            for name, page in evaluation.files.items():
-                write_atomically(self.files.pages / name, page, private=True)
-            rows = {patient: dict(row) for patient, row in evaluation.rows.items()}
-            write_record(self.files.results, PatientResults(patients=rows))
+            self._keep_results(request.plan, evaluation)
             self.models.clear()
-        figures = self._disclosure(split, policy).tally(evaluation.rows)
+        figures = self._disclosure(policy).tally(evaluation.rows)
         return Evaluated(ticket=request.ticket, figures=figures)
 
-    def _disclosure(self, split: str, policy: Policy) -> Disclosure:
-        return Disclosure(self.setting.site, self.setting.dataset.path, split, policy.min_patients)
+    def _keep_results(self, plan: Plan, evaluation: Evaluation) -> None:
+        """Add baselines and subgroups to each patient's figures, and write the site's report."""
+        alone = self.own_model.rows()
+        for patient, row in evaluation.rows.items():
+            row |= paired_figures(plan, row, alone.get(patient, {}))
+            row |= subgroup_figures(plan, evaluation.columns[patient], row)
+        write_record(self.files.results, PatientResults(patients=evaluation.rows))
+        left_out = [*self.cohort.left_out, *evaluation.left_out]
+        pages = site_pages(self.setting.study.name, plan, evaluation, left_out)
+        for name, page in pages.items():
+            write_atomically(self.files.pages / name, page, private=True)
+        log.info("This site's own report is %s.", self.files.report)
+
+    def _disclosure(self, policy: Policy) -> Disclosure:
+        return Disclosure(self.setting.site, self.setting.dataset.path, policy.min_patients)
 
 
 def _report(cases: list[LeftOut]) -> None:

@@ -11,17 +11,20 @@ from flwr.serverapp import Grid
 
 from fedheart.familiarity import calibration_of
 from fedheart.files import write_atomically
-from fedheart.model_file import save_model
+from fedheart.model_file import read_model, save_model
 from fedheart.networks import layout_of
+from fedheart.origin import Origin
 from fedheart.plan import plan_for
 from fedheart.protocol import codec, wire
 from fedheart.protocol.messages import Ticket
 from fedheart.report.run import write_report
-from fedheart.summary import Results, RoundSummary, SiteSummary, Summary, Traffic
+from fedheart.summary import Results, RoundSummary, Summary, latest_score
 from fedheart.tally import Tally, pool
+from fedheart_server.rounds.alone import train_alone
 from fedheart_server.rounds.checkpoints import Checkpoints, Progress, State
 from fedheart_server.rounds.exchange import Exchange, NoExamples
 from fedheart_server.rounds.planning import first_model, read_template
+from fedheart_server.rounds.reporting import LivePage, summary_of
 from fedheart_server.rounds.roster import Roster
 from fedheart_server.rounds.strategy import CompressedRounds
 from fedheart_server.run_folder import RunFolder
@@ -47,17 +50,32 @@ class Conductor:
         known = state.progress.fingerprints if state else {}
         self.roster = Roster(grid, folder.id, self.study, enrolled, known)
         self._resumed = state
+        self._page: LivePage | None = None
+        self._remark: str | None = None
 
     @property
     def note(self) -> str | None:
         """What the coordinator should know of a run that goes on."""
-        return " ".join(filter(None, [self._damage, self.progress.note])) or None
+        return " ".join(filter(None, [self._damage, self.progress.note, self._remark])) or None
 
     def run(self) -> None:
         self.state = self._resumed or self._begin()
         self.progress = self.state.progress
         self.strategy = CompressedRounds(self.roster, self.state)
         self.strategy.summary()
+        write_atomically(self.folder.plan, self.progress.plan.model_dump_json(indent=2))
+        self._page = LivePage(self.folder)
+        try:
+            self._train()
+            self._finish()
+        except Exception:
+            self._page.show_halt(self._so_far())
+            raise
+
+    def _so_far(self) -> Summary:
+        return summary_of(self.study, self.progress, self.roster.members)
+
+    def _train(self) -> None:
         while self.progress.stage < len(self.progress.plan.stages):
             try:
                 self._round()
@@ -65,7 +83,6 @@ class Conductor:
                 if not self._drop_classifier():
                     raise
             self.checkpoints.save(self.state)
-        self._finish()
 
     def _begin(self) -> State:
         self.folder.update(activity="checking the sites")
@@ -76,6 +93,8 @@ class Conductor:
         plan, weights = first_model(self.study, trainers, self.folder.initial_model)
         progress = Progress(plan=plan, fingerprints=fingerprints, model=codec.digest(weights))
         progress.fingerprints = fingerprints  # The roster's own, to which late joiners are added.
+        if self.study.evaluation_only:
+            progress.stage = len(plan.stages)
         self._account(progress)
         state = State(progress, weights)
         self.checkpoints.save(state)
@@ -144,48 +163,67 @@ class Conductor:
         state.change, state.residual, state.momentum = b"", {}, {}
 
     def _finish(self) -> None:
+        progress, strategy = self.progress, self.strategy
+        if self.study.evaluation_only:
+            card = read_model(self.folder.initial_model)[0]
+            strategy.calibration, strategy.provenance = card.calibration, card.provenance
+        else:
+            self._calibrate()
+        whole = self.state.weights | read_template(self.study, self.folder.template)
+        save_model(
+            self.folder.model, progress.plan, whole, strategy.provenance, strategy.calibration
+        )
+        if self.study.baselines:
+            self._train_alone()
+        self._announce("testing")
+        tallies = self._evaluate("test")
+        self._account(progress)
+        hand_out_bytes = 4 * strategy.layout.size * len(tallies)
+        summary = summary_of(self.study, progress, self.roster.members, tallies, hand_out_bytes)
+        write_atomically(self.folder.summary, summary.model_dump_json(indent=2))
+        self._announce("writing the report")
+        write_report(summary, self.folder.report, self.note)
+
+    def _calibrate(self) -> None:
         progress, strategy, plan = self.progress, self.strategy, self.progress.plan
         self._announce("calibrating")
         validation = pool(self._evaluate("calibrate").values())
         strategy.calibration = calibration_of(plan, validation)
-        trained = {s for r in progress.history for s, how in r.sites.items() if how == "accepted"}
         strategy.provenance = {
             "run": self.folder.id,
             "study": self.study.model_dump(mode="json"),
-            "sites": sorted(trained),
+            "sites": self._trained(),
             "rounds": plan.main_stage.rounds,
             "chosen_rounds": progress.chosen_rounds,
             "weights_sha256": progress.model,
             "validation": Results.of(validation, plan.learnt).model_dump(exclude={"figures"}),
         }
-        whole = self.state.weights | read_template(self.study, self.folder.template)
-        save_model(self.folder.model, plan, whole, strategy.provenance, strategy.calibration)
-        self._announce("testing")
-        tallies = self._evaluate("test")
-        self._account(progress)
-        hand_out_bytes = 4 * strategy.layout.size * len(tallies)
-        summary = Summary(
-            study=self.study,
-            plan=plan,
-            rounds=plan.main_stage.rounds,
-            chosen_rounds=progress.chosen_rounds,
-            test=Results.of(pool(tallies.values()), plan.structures),
-            sites={
-                site: SiteSummary(
-                    fingerprint=progress.fingerprints.get(site),
-                    test=Results.of(tallies.get(site, {}), plan.structures),
-                )
-                for site in self.roster.members
-            },
-            history=tuple(progress.history),
-            traffic=Traffic(
-                bytes=progress.wire_bytes, float32_bytes=progress.float32_bytes + hand_out_bytes
-            ),
-            seconds=progress.seconds,
-        )
-        write_atomically(self.folder.summary, summary.model_dump_json(indent=2))
-        self._announce("writing the report")
-        write_report(summary, self.folder.report)
+        if plan.consortium.inherited:
+            earlier = Origin.of(read_model(self.folder.initial_model)[0].provenance)
+            strategy.provenance["earlier"] = earlier.model_dump(mode="json")
+
+    def _trained(self) -> list[str]:
+        history = self.progress.history
+        return sorted({site for r in history for site, how in r.sites.items() if how == "accepted"})
+
+    def _train_alone(self) -> None:
+        self._announce("training alone")
+        total = sum(stage.rounds for stage in self.progress.plan.stages)
+        history, shown = self.progress.history, None
+        self.folder.update(round=0)
+
+        def tick(left: dict[str, int]) -> None:
+            nonlocal shown
+            if (done := total - max(left.values(), default=0)) != shown:
+                # A round alone takes about as long as the same round took together.
+                seconds_left, shown = sum(entry.seconds for entry in history[done:]), done
+                self.folder.update(round=done, seconds_left=seconds_left)
+            self._tick(sorted(left))
+
+        sites = self.roster.admitted.intersection(self._trained())
+        if unfinished := train_alone(self.roster, self.progress, sites, tick):
+            self._remark = f"{', '.join(unfinished)} did not finish training alone."
+            log.warning("%s", self._remark)
 
     def _evaluate(self, step: Literal["calibrate", "test"]) -> dict[str, Tally]:
         strategy, config = self.strategy, ConfigRecord({"step": step})
@@ -213,10 +251,13 @@ class Conductor:
         recent = [r.seconds for r in progress.history[-9:] if r.stage == activity]
         rounds_left = stages[progress.stage].rounds - progress.round if recent else 0
         self._shown, self._shown_at = None, time.monotonic()
+        scored = latest_score([r for r in progress.history if r.stage == activity])
         self.folder.update(
             activity=activity,
             round=len(progress.history),
-            rounds=sum(stage.rounds for stage in stages),
+            rounds=None if self.study.evaluation_only else sum(stage.rounds for stage in stages),
+            loss=progress.history[-1].loss if recent else None,
+            score=scored[1].mean if scored else None,
             seconds_left=statistics.median(recent) * rounds_left if recent else None,
             waiting_for=(),
             sites=self.roster.troubles(),
@@ -232,3 +273,5 @@ class Conductor:
             if news != self._shown:
                 self.folder.update(**news)
                 self._shown = news
+        if self._page and self._page.due:  # While the sites work, the server has nothing to do.
+            self._page.show(self._so_far())

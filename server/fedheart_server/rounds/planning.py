@@ -2,18 +2,43 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from fedheart.atlases import open_atlases, with_atlases
+from fedheart.config import validate
 from fedheart.errors import FedheartError
 from fedheart.files import replacing
 from fedheart.fingerprint import Fingerprint
 from fedheart.model_file import read_model
-from fedheart.plan import Plan, inherited, inherited_weights, make_plan
+from fedheart.origin import Origin
+from fedheart.plan import Plan, inherited, inherited_weights, make_plan, plan_for
 from fedheart.protocol.store import Stored, read_arrays, write_arrays
 from fedheart.study import Study
-from fedheart.weights import Weights
+from fedheart.weights import TEMPLATE, Weights
+
+_OF_THE_MODEL = ("recipe", "diagnoses", "protocol", "atlases", "options", "training", "subgroups")
+
+
+def evaluation_study(values: Mapping[str, Any], model: Path, source: str) -> Study:
+    """A study that scores `model`. What `values` do not say is as in the study that made it."""
+    card = read_model(model)[0]
+    made = card.provenance.get("study", {})
+    own = {"name": "evaluation", "task": card.plan.task, "structures": card.plan.structures}
+    own |= {key: made[key] for key in (*_OF_THE_MODEL, "structures") if key in made}
+    return validate(Study, own | {**values, "evaluation_only": True}, source)
+
+
+def _evaluation_plan(study: Study, own: Plan) -> Plan:
+    """One that sites can derive from the study, and under which the model is the same."""
+    plan = plan_for(study, own.consortium.model_copy(update={"inherited": inherited(study, own)}))
+    if (plan.networks, plan.diagnoses) != (own.networks, own.diagnoses):
+        raise FedheartError(
+            "The study describes another model than the one to evaluate. Leave out its recipe, "
+            "diagnoses, [options] and [training], and they are taken from the model."
+        )
+    return plan
 
 
 def adopt_atlases(study: Study, folder: Path | None, template: Path) -> Study:
@@ -35,8 +60,16 @@ def read_template(study: Study, template: Path) -> Weights:
 def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:
     """Copy `model` into the run. The study names it by hash, so that approval covers it."""
     if model is None:
-        raise FedheartError("The study sets federation.initial_model. Give that file with --from.")
-    inherited(study, read_model(model)[0].plan)  # A mismatch shows now, not after the approvals.
+        option = "--evaluate" if study.evaluation_only else "--from"
+        raise FedheartError(f"The study needs an existing model. Give its file with {option}.")
+    card = read_model(model)[0]
+    inherited(study, card.plan)  # A mismatch shows now, not after the approvals.
+    if study.evaluation_only:
+        _evaluation_plan(study, card.plan)
+        origin = Origin.of(card.provenance)
+        if study.origin:  # Sites check their own records of the runs, whatever a study says.
+            origin = study.origin.model_copy(update={"runs": origin.runs})
+        study = study.model_copy(update={"origin": origin})
     model = model / "model.safetensors" if model.is_dir() else model
     with model.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
@@ -60,5 +93,8 @@ def first_model(
         plan = make_plan(study, fingerprints)
         return plan, initial_weights(plan)
     card, weights = read_model(initial_model)
+    if study.evaluation_only:
+        trained = {name: array for name, array in weights.items() if not name.startswith(TEMPLATE)}
+        return _evaluation_plan(study, card.plan), trained
     plan = make_plan(study, fingerprints, card.plan)
     return plan, initial_weights(plan) | inherited_weights(plan, card.plan, weights)

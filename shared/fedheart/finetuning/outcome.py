@@ -116,6 +116,11 @@ def message_of(verdict: Verdict, dice: Change | None) -> str:
 def _change(before: Rows, after: Rows, figure: Callable[[Row], float | None]) -> Change | None:
     both = [(figure(before[patient]), figure(after[patient])) for patient in before.keys() & after]
     pairs = [(old, new) for old, new in both if old is not None and new is not None]
+    return change_of(pairs)
+
+
+def change_of(pairs: Sequence[tuple[float, float]]) -> Change | None:
+    """From each patient's value before and after."""
     if not pairs:
         return None
     gains = [new - old for old, new in pairs if new != old]

@@ -1,128 +1,112 @@
-"""`report.html`: a run's result, for the whole consortium."""
+"""`report.html`: a run's result, for the whole consortium, and its tables as CSV."""
 
-from collections import defaultdict
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import tomli_w
 
-from fedheart.figures import SCORE
+from fedheart.figures import MEAN_DICE
 from fedheart.files import write_atomically
-from fedheart.report.charts import line_chart
+from fedheart.report import comparisons, course
 from fedheart.report.page import render
-from fedheart.report.tables import UNKNOWN, dice_interval_text, evaluation_tables, mean_text
-from fedheart.summary import Summary
+from fedheart.report.tables import Card, dice_cards, evaluation_tables, mean_text
+from fedheart.spreadsheet import safe_csv
+from fedheart.summary import Summary, latest_score
 from fedheart.tasks.clinic import Table
 
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
-def write_report(summary: Summary, path: Path) -> None:
-    plan, pooled = summary.plan, summary.test.figures
-    page = render(
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a run is that has not finished."""
+
+    words: str
+    going: bool
+
+
+def write_report(summary: Summary, path: Path, note: str | None = None) -> None:
+    """The page, and beside it a folder `tables`."""
+    tables = _tables(summary)
+    named = {table.title: table for group in tables.values() for table in group}
+    for table in (*named.values(), course.rounds(summary), _sums(summary)):
+        name = re.sub(r"[^a-z0-9]+", "-", table.title.lower().replace("'", "")).strip("-")
+        lines = [[float(c) if _NUMBER.fullmatch(c) else c for c in row] for row in table.rows]
+        # A site may be called +1, and the first column is where names are.
+        lines = [[row[0], *line[1:]] for row, line in zip(table.rows, lines, strict=True)]
+        write_atomically(path.parent / "tables" / f"{name}.csv", safe_csv([table.header, *lines]))
+    write_atomically(path, _page(summary, tables, None, note))
+
+
+def write_progress(summary: Summary, path: Path, standing: Standing) -> None:
+    """The same page, of a run so far. While that is going, the page reloads itself."""
+    write_atomically(path, _page(summary, _tables(summary), standing, None))
+
+
+def _tables(summary: Summary) -> dict[str, list[Table]]:
+    """By their place on the page."""
+    baselines, tested, trained = summary.baselines, summary.test.figures, summary.history
+    gains = comparisons.gain_tables(baselines) if baselines else []
+    simulated = comparisons.simulated_tables(baselines) if baselines else []
+    pooled = evaluation_tables(summary.plan, tested) if tested else []
+    groups = {
+        "gains": gains[:1] + simulated[:1],
+        "gain_detail": gains[1:] + simulated[1:],
+        "pooled": [table for table in pooled if table.title in ("Segmentation", "Diagnosis")],
+        "clinical": [table for table in pooled if table.title not in ("Segmentation", "Diagnosis")],
+        "cohorts": [course.cohorts(summary)],
+        "sites": [comparisons.site_scores(summary), comparisons.subgroups(summary)]
+        if tested
+        else [],
+        "course": [course.attendance(summary), course.stages(summary)] if trained else [],
+    }
+    return {place: [table for table in group if table.rows] for place, group in groups.items()}
+
+
+def _page(
+    summary: Summary, tables: dict[str, list[Table]], standing: Standing | None, note: str | None
+) -> str:
+    plan = summary.plan
+    return render(
         "fedheart.report",
         "run.html",
         summary=summary,
-        dice=[
-            (name, mean_text(dice), dice_interval_text(dice))
-            for name in plan.structures
-            if (dice := pooled.get(f"dice/{name}"))
-        ],
-        pooled=evaluation_tables(plan, pooled),
-        site_scores=_site_scores(summary),
-        site_tables={n: evaluation_tables(plan, s.test.figures) for n, s in summary.sites.items()},
-        cohorts=_cohorts(summary),
-        curves=list(_curves(summary)),
-        attendance=_attendance(summary),
-        stages=_stages(summary),
+        standing=standing,
+        note=note,
+        now=datetime.now(UTC),
+        cards=list(_cards(summary)),
+        tables=tables,
+        site_tables={
+            name: evaluation_tables(plan, site.test.figures)
+            for name, site in summary.sites.items()
+            if site.test.figures
+        },
+        agreements=list(comparisons.agreements(summary)) if summary.test.figures else [],
+        curves=list(course.curves(summary)),
         study=tomli_w.dumps(summary.study.model_dump(mode="json", exclude_defaults=True)),
     )
-    write_atomically(path, page)
 
 
-def _site_scores(summary: Summary) -> Table:
-    structures = summary.plan.learnt
+def _cards(summary: Summary) -> Iterator[Card]:
+    yield from dice_cards(summary.plan, summary.test.figures)
+    if summary.baselines and (paired := summary.baselines.all_sites.get(MEAN_DICE)):
+        interval = comparisons.gain_interval_text(paired)
+        yield "Gain over training alone", f"{paired.gain:+z.3f}", f"95% interval {interval}"
+    if worst := comparisons.worst_site(summary):
+        yield "Worst site", mean_text(summary.sites[worst].test.figures[MEAN_DICE]), worst
+    if summary.test.patients:
+        yield "Test patients", str(summary.test.patients), "unseen until the end"
+    if not summary.test.figures and (scored := latest_score(summary.history)):
+        yield "Validation score", mean_text(scored[1]), scored[0]
+
+
+def _sums(summary: Summary) -> Table:
     rows = tuple(
-        (
-            name,
-            str(site.test.patients or UNKNOWN),
-            *(mean_text(site.test.figures.get(f"dice/{s}")) for s in structures),
-        )
-        for name, site in summary.sites.items()
+        (site, name, str(moments.n), f"{moments.sum:.10f}", f"{moments.sum_sq:.10f}")
+        for site, found in summary.sites.items()
+        for name, moments in found.test.figures.items()
     )
-    note = "A dash: the site has no such figure, or too few patients to let it out."
-    return Table("Dice at each site", ("Site", "Test patients", *structures), rows, note)
-
-
-def _cohorts(summary: Summary) -> Table:
-    rows = []
-    for name, site in summary.sites.items():
-        if (known := site.fingerprint) is None:
-            continue
-        spacing_mm = known.geometry and known.geometry.spacing_mm
-        counts = known.train_patients, known.validation_patients, known.test_patients
-        rows.append(
-            (
-                name,
-                *(UNKNOWN if count is None else str(count) for count in counts),
-                str(known.left_out),
-                ", ".join(known.annotated),
-                " × ".join(f"{step:g}" for step in spacing_mm) if spacing_mm else UNKNOWN,
-                known.device,
-            )
-        )
-    header = ("Site", "Training", "Validation", "Test", "Cases left out", "Labels", "Spacing, mm")
-    return Table("Patients", (*header, "Device"), tuple(rows))
-
-
-def _curves(summary: Summary) -> Iterator[tuple[str, str]]:
-    """Each chart's caption and image."""
-    for stage in summary.plan.stages:
-        rounds = [entry for entry in summary.history if entry.stage == stage.name]
-        if losses := [(entry.round, entry.loss) for entry in rounds if entry.loss is not None]:
-            yield f"Training loss, {stage.name}", line_chart({"loss": losses}, "Round", "Loss")
-        scores = defaultdict(list)
-        for entry in rounds:
-            for name, moments in entry.validation.items():
-                if name == SCORE or name.startswith("dice/"):
-                    scores[name.replace("/", " ")].append((entry.round, moments.mean))
-        if scores:
-            chart = line_chart(scores, "Round", "Score", summary.chosen_rounds.get(stage.name))
-            yield f"Validation, {stage.name}. The dotted line is the round that was kept.", chart
-
-
-def _attendance(summary: Summary) -> Table:
-    rows = []
-    for name in summary.sites:
-        missed = defaultdict(list)
-        for entry in summary.history:
-            if (outcome := entry.sites.get(name, "absent")) != "accepted":
-                missed[f"{outcome} in {entry.stage}"].append(entry.round)
-        accepted = len(summary.history) - sum(map(len, missed.values()))
-        reasons = "; ".join(f"{why}: {_spans(rounds)}" for why, rounds in missed.items())
-        rows.append((name, f"{accepted} of {len(summary.history)}", reasons or UNKNOWN))
-    return Table("Who took part", ("Site", "Rounds", "Rounds without it"), tuple(rows))
-
-
-def _spans(numbers: list[int]) -> str:
-    """[1, 2, 3, 7] reads 1–3, 7."""
-    present = set(numbers)
-    starts = [n for n in numbers if n - 1 not in present]
-    ends = [n for n in numbers if n + 1 not in present]
-    return ", ".join(str(a) if a == b else f"{a}–{b}" for a, b in zip(starts, ends, strict=True))
-
-
-def _stages(summary: Summary) -> Table:
-    rows = []
-    for stage in summary.plan.stages:
-        rounds = [entry for entry in summary.history if entry.stage == stage.name]
-        rows.append(
-            (
-                stage.name,
-                f"{len(rounds)} × {stage.steps_per_round} × {stage.batch_size}",
-                str(summary.chosen_rounds.get(stage.name, UNKNOWN)),
-                f"{sum(entry.seconds for entry in rounds):.0f}",
-                f"{sum(entry.bytes_down for entry in rounds) / 1e6:.2f}",
-                f"{sum(entry.bytes_up for entry in rounds) / 1e6:.2f}",
-            )
-        )
-    header = ("Stage", "Rounds × steps × batch", "Round kept", "Seconds", "MB down", "MB up")
-    return Table("Time and bytes", header, tuple(rows))
+    return Table("Sums", ("Site", "Figure", "Patients", "Sum", "Sum of squares"), rows)

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betaincinv
 
-from fedheart.figures import PROPAGATED, confusion
+from fedheart.figures import CORRECT, MEAN_DICE, PROPAGATED, confusion
 from fedheart.plan import Plan
 from fedheart.tally import Moments, Tally
 from fedheart.tasks.clinic import Table
 
+Card = tuple[str, str, str]
+"""A name, a value and a line of detail."""
+
 UNKNOWN = "–"
+MOST_DICE_CARDS = 3
 _COLUMNS = {
     "precision": ("Precision", 3),
     "recall": ("Recall", 3),
@@ -33,8 +37,28 @@ def mean_text(moments: Moments | None, digits: int = 3) -> str:
     return UNKNOWN if moments is None else f"{moments.mean:.{digits}f}"
 
 
-def dice_interval_text(moments: Moments) -> str:
-    if (interval := moments.interval()) is None:
+def p_text(p: float | None) -> str:
+    return UNKNOWN if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def headline_title(name: str) -> str:
+    titles = {MEAN_DICE: "Mean Dice", CORRECT: "Right diagnosis"}
+    return titles.get(name) or name.replace("dice/", "Dice, ")
+
+
+def dice_cards(plan: Plan, tally: Tally) -> list[Card]:
+    """The mean, and each structure if they are few."""
+    each = [f"dice/{name}" for name in plan.learnt]
+    names = [MEAN_DICE, *each] if 1 < len(each) <= MOST_DICE_CARDS else [MEAN_DICE]
+    return [
+        (headline_title(name), mean_text(dice), f"95% interval {dice_interval_text(dice)}")
+        for name in names
+        if (dice := tally.get(name))
+    ]
+
+
+def dice_interval_text(moments: Moments | None) -> str:
+    if moments is None or (interval := moments.interval()) is None:
         return UNKNOWN
     return f"{max(interval[0], 0):.3f} to {min(interval[1], 1):.3f}"
 
@@ -48,6 +72,7 @@ def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
             name,
             str(dice.n),
             mean_text(dice),
+            UNKNOWN if dice.sd is None else f"{dice.sd:.3f}",
             dice_interval_text(dice),
             *(mean_text(tally.get(f"{key}/{name}"), d) for key, (_, d) in _COLUMNS.items()),
             count(f"missed/{name}"),
@@ -57,7 +82,7 @@ def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
         if (dice := tally.get(f"dice/{name}"))
     )
     titles = [title for title, _ in _COLUMNS.values()]
-    header = ("Structure", "Patients", "Dice", "95% interval", *titles, "Missed", "False")
+    header = ("Structure", "Patients", "Dice", "SD", "95% interval", *titles, "Missed", "False")
     note = (
         "Means over patients. A structure that was missed, or found where there is none, has "
         "Dice 0 and no distance; the last two columns count those patients."
@@ -76,17 +101,37 @@ def _propagation(structures: Sequence[str], tally: Tally) -> list[Table]:
     return [Table("What the network adds to the atlases", header, rows, note)] if rows else []
 
 
+def confusion_counts(classes: Sequence[str], tally: Tally) -> np.ndarray:
+    """Recorded by predicted. A row that no site reported is all 0."""
+    cells = [[tally.get(confusion(a, b)) for b in classes] for a in classes]
+    return np.array([[round(cell.sum) if cell else 0 for cell in row] for row in cells])
+
+
 def _diagnosis(classes: Sequence[str], tally: Tally) -> list[Table]:
-    if not classes or any(confusion(a, b) not in tally for a in classes for b in classes):
-        return []
-    counts = np.array([[round(tally[confusion(a, b)].sum) for b in classes] for a in classes])
+    counts, correct = confusion_counts(classes, tally), tally.get(CORRECT)
+    right = f"Right for {correct.sum:.0f} of {correct.n} patients. " if correct else ""
+    if not counts.any():
+        note = "No site had enough patients of one diagnosis to let its row of the matrix out."
+        return [Table("Diagnosis", ("Result",), ((right.strip(),),), note)] if correct else []
     accuracy, low, high = balanced_accuracy(counts)
     note = (
-        f"Balanced accuracy {accuracy:.2f} (95% interval {low:.2f} to {high:.2f}), over "
-        f"{counts.sum()} patients and the {counts.any(1).sum()} diagnoses among them."
+        f"{right}Balanced accuracy {accuracy:.2f} (95% interval {low:.2f} to {high:.2f}) and "
+        f"Cohen's κ {UNKNOWN if (k := kappa(counts)) is None else f'{k:z.2f}'}, over the "
+        f"{counts.sum()} patients and {counts.any(1).sum()} diagnoses shown."
     )
-    rows = tuple((name, *map(str, row)) for name, row in zip(classes, counts, strict=True))
+    if correct and correct.n > counts.sum():
+        note += " Sites hold back the rows of diagnoses that few of their patients have."
+    rows = tuple(
+        (name, *(str(count) if row.any() else UNKNOWN for count in row))
+        for name, row in zip(classes, counts, strict=True)
+    )
     return [Table("Diagnosis", ("Recorded \\ predicted", *classes), rows, note)]
+
+
+def kappa(counts: np.ndarray) -> float | None:
+    """Cohen's, which is undefined where chance alone would agree on everyone."""
+    chance = counts.sum(0) @ counts.sum(1) / counts.sum() ** 2
+    return float((counts.trace() / counts.sum() - chance) / (1 - chance)) if chance < 1 else None
 
 
 def balanced_accuracy(counts: np.ndarray) -> tuple[float, float, float]:

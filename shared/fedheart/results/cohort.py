@@ -1,6 +1,5 @@
 """The table of all exams in a results folder."""
 
-import csv
 import hashlib
 import io
 from collections.abc import Mapping, Sequence
@@ -11,10 +10,9 @@ from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.record import Result
+from fedheart.spreadsheet import safe_csv
 
 Row = Mapping[str, Any]
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[LeftOut]:
@@ -45,14 +43,7 @@ def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[Left
 
 
 def csv_bytes(rows: Sequence[Row]) -> bytes:
-    """CSV in which no text can run as a formula. Its byte order mark tells Excel the encoding."""
-    text = io.StringIO()
-    for line in _lines(rows):
-        csv.writer(text).writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
-            for cell in line
-        )
-    return text.getvalue().encode("utf-8-sig")
+    return safe_csv(_lines(rows))
 
 
 def _workbook(rows: Sequence[Row]) -> bytes:

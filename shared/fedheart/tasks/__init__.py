@@ -5,7 +5,7 @@ so the record names its torch code as `module:attribute`, which `pkgutil.resolve
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from fedheart.recipe import Recipe
     from fedheart.study import Study
     from fedheart.tasks.clinic import Clinic
+
+
+VENDORS = ("Canon", "GE", "Philips", "Samsung", "Siemens", "Toshiba")
+QUALITIES = ("high", "medium", "low")
 
 
 class Options(Settings):
@@ -56,6 +60,8 @@ class Task:
     preparation: str = ""
     """What `view` does, in words. Model cards say it, and the `cautions`."""
     cautions: tuple[str, ...] = ()
+    subgroups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By column, the values on which results are reported by default, beside the diagnoses."""
     options: type[Options] = Options
     atlases: str | None = None
     """A `fedheart.atlases.Atlases`. They supply the labels, so a case may then have none."""

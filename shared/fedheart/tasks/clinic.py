@@ -162,6 +162,16 @@ class Table:
     note: str = ""
 
 
+@dataclass(frozen=True)
+class Agreement:
+    """The names of the figures from which a measure's agreement is plotted."""
+
+    title: str
+    error: str
+    """The model's value less the reference."""
+    reference: str | None = None
+
+
 class Clinic(Protocol):
     joins_scans: bool
     """Whether a patient's ED scan and ES scan make one exam."""
@@ -208,6 +218,8 @@ class Clinic(Protocol):
 
     def tables(self, tally: Tally) -> list[Table]:
         """The evaluation, from sums and counts. Tables with nothing to show are left out."""
+
+    def agreements(self) -> list[Agreement]: ...
 
     def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
         """The tests that need each patient's columns and figures, and so stay at the site."""

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict, Field
 
 from fedheart.errors import FedheartError
 from fedheart.figures import SCORE
+from fedheart.protocol.store import Damaged, Stored, read_arrays, write_arrays
+from fedheart.recipe import StagePlan
 from fedheart.training.learner import Learner
 from fedheart.weights import Weights
 
@@ -29,31 +34,86 @@ def train_alone(
 ) -> dict[str, int]:
     """Train every stage from `weights`, and leave the chosen model in `learner`.
 
-    Each stage keeps the round that scores best on the validation patients, or with none its
-    last. With `may_keep_start`, the model that the stage began with competes too, as round 0.
     Returns the kept round by stage. A stage that no patient can serve is skipped, and is absent.
     """
-    learner.load(weights)
-    return {
-        stage.name: _train_stage(learner, index, may_keep_start, track)
-        for index, stage in enumerate(learner.plan.stages)
-        if learner.patients(index)
-    }
+    alone = Alone(learner, weights, may_keep_start=may_keep_start)
+    while stage := alone.next_stage():
+        for _ in track(range(stage.rounds), stage.name):
+            alone.train_round()
+    return alone.progress.chosen
 
 
-def _train_stage(learner: Learner, index: int, may_keep_start: bool, track: Track) -> int:
-    stage = learner.plan.stages[index]
-    best_score = _score(learner, index) if may_keep_start else -math.inf
-    best_round, best_weights = 0, learner.weights()
-    for done in track(range(1, stage.rounds + 1), stage.name):
+class Progress(Stored):
+    model_config = ConfigDict(frozen=False)
+
+    stage: int = 0
+    round: int = 0
+    best_score: float | None = None
+    best_round: int = 0
+    chosen: dict[str, int] = Field(default_factory=dict)
+
+
+class Alone:
+    """The loop, a round at a time.
+
+    Each stage keeps the round that scores best on the validation patients, or with none its
+    last. With `may_keep_start`, the model that the stage began with competes too, as round 0.
+    """
+
+    def __init__(self, learner: Learner, weights: Weights, *, may_keep_start: bool = False) -> None:
+        self.learner, self.stages, self.progress = learner, learner.plan.stages, Progress()
+        self._may_keep_start = may_keep_start
+        self._best: Weights = {}
+        learner.load(weights)
+
+    @property
+    def rounds_left(self) -> int:
+        stages = self.stages[self.progress.stage :]
+        return sum(stage.rounds for stage in stages) - self.progress.round
+
+    def next_stage(self) -> StagePlan | None:
+        """That of the next round, past any that no patient can serve. None at the end."""
+        progress = self.progress
+        while progress.stage < len(self.stages):
+            if self.learner.patients(progress.stage):
+                return self.stages[progress.stage]
+            progress.stage += 1
+        return None
+
+    def train_round(self) -> None:
+        learner, progress, index = self.learner, self.progress, self.progress.stage
+        stage, done = self.stages[index], progress.round + 1
+        if done == 1 and self._may_keep_start:
+            self._judge()
         seed = np.random.SeedSequence([learner.plan.seed, index, done]).generate_state(1).item()
         if not math.isfinite(learner.train(index, done - 1, seed).loss):
             raise FedheartError(f"The stage {stage.name} diverged. Lower its learning rate.")
-        if stage.validates_after(done) and (score := _score(learner, index)) >= best_score:
-            best_score, best_round, best_weights = score, done, learner.weights()
-    learner.load(best_weights)
-    return best_round
+        progress.round = done
+        if stage.validates_after(done):
+            self._judge()
+        if done == stage.rounds:
+            learner.load(self._best)
+            chosen = progress.chosen | {stage.name: progress.best_round}
+            self.progress, self._best = Progress(stage=index + 1, chosen=chosen), {}
 
+    def save(self, path: Path) -> None:
+        learner, progress = self.learner, self.progress
+        optimiser = learner.optimiser_state(progress.stage) if progress.round else {}
+        write_arrays(path, progress, now=learner.weights(), best=self._best, optimiser=optimiser)
 
-def _score(learner: Learner, index: int) -> float:
-    return fmean([row[SCORE] for row in learner.validate(index).values()] or [-math.inf])
+    def resume(self, path: Path) -> None:
+        """Go on from what `save` wrote, if it is there and whole."""
+        with suppress(Damaged):
+            self.progress, groups = read_arrays(Progress, path)
+            self.learner.load(groups["now"])
+            self._best = groups.get("best", {})
+            if self.progress.round:
+                self.learner.restore_optimiser(self.progress.stage, groups["optimiser"])
+
+    def _judge(self) -> None:
+        progress = self.progress
+        scores = [row[SCORE] for row in self.learner.validate(progress.stage).values()]
+        score = fmean(scores) if scores else None
+        if progress.best_score is None or (score is not None and score >= progress.best_score):
+            progress.best_score, progress.best_round = score, progress.round
+            self._best = self.learner.weights()

@@ -1,6 +1,6 @@
 """The record of the `cmr` task."""
 
-from fedheart.tasks import Task
+from fedheart.tasks import QUALITIES, VENDORS, Task
 from fedheart.tasks.cmr import recipes
 from fedheart.tasks.cmr.clinic import CLINIC
 
@@ -26,6 +26,7 @@ TASK = Task(
         "with antialiasing. Each slice is one image of the batch."
     ),
     clinic=CLINIC,
+    subgroups={"sex": ("female", "male"), "vendor": VENDORS, "quality": QUALITIES},
     phantoms="fedheart.tasks.cmr.hospitals:write_hospital",
     demo={
         "recipe": "quick",

@@ -1,6 +1,6 @@
 """The record of the `fetal-echo` task."""
 
-from fedheart.tasks import Task
+from fedheart.tasks import QUALITIES, VENDORS, Task
 from fedheart.tasks.fetal_echo import recipes
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
 from fedheart.tasks.fetal_echo.clinic import CLINIC
@@ -28,6 +28,7 @@ TASK = Task(
         "antialiasing. The first axis runs from left to right, and the second away from the probe."
     ),
     clinic=CLINIC,
+    subgroups={"vendor": VENDORS, "quality": QUALITIES},
     phantoms="fedheart.tasks.fetal_echo.phantoms.hospitals:write_hospital",
     demo={"recipe": "quick", "rounds": 60},
     demo_patients=40,

@@ -1,6 +1,6 @@
 """The record of the `fetal-mri` task."""
 
-from fedheart.tasks import Task
+from fedheart.tasks import QUALITIES, VENDORS, Task
 from fedheart.tasks.fetal_mri import recipes
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.names import CAUTION, DIAGNOSES, STRUCTURES, diagnosis_named
@@ -33,6 +33,7 @@ TASK = Task(
     ),
     cautions=(CAUTION,),
     clinic=CLINIC,
+    subgroups={"vendor": VENDORS, "quality": QUALITIES},
     phantoms=f"{_HERE}.phantoms:write_hospital",
     demo={"recipe": "quick"},
     demo_patients=35,

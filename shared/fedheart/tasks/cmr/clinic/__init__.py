@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from fedheart.tasks.clinic import Clinic, Columns, Part, Question, Table
+from fedheart.tasks.clinic import Agreement, Clinic, Columns, Part, Question, Table
 from fedheart.tasks.cmr import axes
 from fedheart.tasks.cmr.clinic import assessment, codes, features, figures, intervals
 
@@ -41,6 +41,14 @@ class CmrClinic:
         from fedheart.tasks.cmr.clinic.tables import pooled_tables
 
         return pooled_tables(tally)
+
+    def agreements(self) -> list[Agreement]:
+        from fedheart.tasks.cmr.clinic.tables import measure_name
+
+        return [
+            Agreement(measure_name(key), f"cmr/{key}/auto/error", f"cmr/{key}/reference")
+            for key in figures.UNINDEXED
+        ]
 
     def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
         from fedheart.tasks.cmr.clinic.local_tests import local_tables

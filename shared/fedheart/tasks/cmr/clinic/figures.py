@@ -188,17 +188,18 @@ def _function(
 
 
 def _grades(values: Mapping[str, Values], columns: Columns) -> Iterator[Figure]:
-    """Indicators of confusion cells. A patient is in every cell's count, so none stands out."""
+    """Indicators of confusion cells. A patient has their own row's, so a rare one is withheld."""
     expert = criteria.grade(values["reference"], columns, {}).value
     if expert == criteria.UNDETERMINED:
         return
     rank = criteria.GRADES.index
     for method in METHODS:
         ours = criteria.lowest_grade(values[method], columns)
-        for pair in itertools.product(criteria.GRADES, repeat=2):
-            yield f"tfc/{method}/{'/'.join(pair)}", pair == (expert, ours)
+        for grade in criteria.GRADES:
+            yield f"tfc/{method}/{expert}/{grade}", grade == ours
         if diagnosis := columns.get("diagnosis"):
             for level in criteria.GRADES[1:]:
                 meets = (rank(expert) >= rank(level), rank(ours) >= rank(level))
                 own = "".join(str(int(x)) for x in (diagnosis.casefold() in ARVC_NAMES, *meets))
-                yield from ((f"arvc/{method}/{level}/{cell}", cell == own) for cell in ARVC_CELLS)
+                row = [cell for cell in ARVC_CELLS if cell[0] == own[0]]
+                yield from ((f"arvc/{method}/{level}/{cell}", cell == own) for cell in row)

@@ -56,7 +56,8 @@ def pooled_tables(tally: Tally) -> list[Table]:
             "Task Force grade against the expert's",
             ("Method", "Patients", "Agreement (%)", "Cohen's κ", "Disagreements (expert → model)"),
             tuple(_grades(own)),
-            "For patients whose wall motion is recorded.",
+            "For patients whose wall motion is recorded. A site leaves out a grade that too few "
+            "of its patients have.",
         ),
         Table(
             "Task Force grade against the diagnosis of ARVC",
@@ -161,9 +162,8 @@ def _phases(tally: Tally) -> Iterator[Row]:
 
 
 def _counts(tally: Tally, names: list[str]) -> np.ndarray | None:
-    if not all(name in tally for name in names):
-        return None
-    return np.array([round(tally[name].sum) for name in names])
+    counts = np.array([round(tally[name].sum) if name in tally else 0 for name in names])
+    return counts if counts.any() else None
 
 
 def _grades(tally: Tally) -> Iterator[Row]:

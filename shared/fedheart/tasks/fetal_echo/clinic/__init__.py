@@ -4,9 +4,20 @@ from collections.abc import Mapping, Sequence
 
 from fedheart.scans.anatomy import ANATOMY
 from fedheart.tally import Tally
-from fedheart.tasks.clinic import Clinic, Code, Columns, Concept, Part, Question, Spacing, Table
+from fedheart.tasks.clinic import (
+    Agreement,
+    Clinic,
+    Code,
+    Columns,
+    Concept,
+    Part,
+    Question,
+    Spacing,
+    Table,
+)
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES, VIEW_TITLES
 from fedheart.tasks.fetal_echo.clinic import assessment, evaluation, features
+from fedheart.tasks.fetal_echo.clinic.measures import RATIOS
 
 _COLOURS = (
     "#e6194b", "#4363d8", "#f58231", "#42d4f4", "#f032e6", "#911eb4", "#ff6f61", "#469990",
@@ -25,7 +36,7 @@ _RATIOS: dict[str, Code] = {
 
 
 class EchoClinic:
-    questions: tuple[Question, ...] = (Question("view", "View", tuple(VIEW_TITLES)),)
+    questions: tuple[Question, ...] = (Question("view", "Stated view", tuple(VIEW_TITLES)),)
     parts: tuple[Part, ...] = ()
     joins_scans = False
     concepts: Mapping[str, Concept] = {
@@ -50,6 +61,9 @@ class EchoClinic:
     def calibrate(self, tally: Tally) -> dict[str, float]:
         """Echo measures carry no interval."""
         return {}
+
+    def agreements(self) -> list[Agreement]:
+        return [Agreement(ratio[0], f"echo/ratio_error/{key}") for key, ratio in RATIOS.items()]
 
     def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
         """All of its evaluation can be pooled."""

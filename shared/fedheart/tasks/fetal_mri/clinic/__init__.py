@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fedheart.tasks.clinic import (
+    Agreement,
     Clinic,
     Code,
     Columns,
@@ -61,6 +62,14 @@ class VesselClinic:
         from fedheart.tasks.fetal_mri.clinic.tables import pooled_tables
 
         return pooled_tables(tally)
+
+    def agreements(self) -> list[Agreement]:
+        from fedheart.tasks.fetal_mri.clinic.tables import MEASURE_TITLES
+
+        return [
+            Agreement(title, f"{figures.PREFIX}{key}/error", f"{figures.PREFIX}{key}/reference")
+            for key, title in MEASURE_TITLES.items()
+        ]
 
     def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
         from fedheart.tasks.fetal_mri.clinic.local_tests import local_tables

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 
 from fedheart.figures import PROPAGATED
-from fedheart.report.tables import UNKNOWN
+from fedheart.report.local_tests import MIN_GROUP, mean_with_interval
+from fedheart.report.tables import UNKNOWN, p_text
 from fedheart.tasks.clinic import Columns, Table
 from fedheart.tasks.fetal_mri.clinic.figures import PREFIX
 from fedheart.tasks.fetal_mri.clinic.tables import Row
@@ -15,8 +16,6 @@ from fedheart.tasks.fetal_mri.names import VESSEL_TITLES, diagnosis_named
 
 Patients = Sequence[tuple[Columns, Mapping[str, float]]]
 
-MIN_GROUP = 3
-RESAMPLES = 2000
 SUBGROUPS = {
     "Image quality": ("quality", "image_quality"),
     "Reconstruction": ("reconstruction",),
@@ -58,21 +57,11 @@ def local_tables(patients: Patients) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def mean_with_interval(values: Sequence[float]) -> str:
-    """With the percentile bootstrap's interval, which is the same on every run."""
-    text = f"{np.mean(values):.3f}"
-    if len(values) < MIN_GROUP:
-        return text
-    resampled = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return f"{text} [{low:.3f}, {high:.3f}]"
-
-
 def mann_whitney(first: Sequence[float], second: Sequence[float]) -> str:
     if min(len(first), len(second)) < MIN_GROUP:
         return UNKNOWN
     p = stats.mannwhitneyu(first, second).pvalue
-    return UNKNOWN if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return p_text(None if np.isnan(p) else p)
 
 
 def _values(patients: Patients, name: str) -> list[float]:

@@ -18,6 +18,10 @@ from fedheart.tasks.fetal_mri.names import CAUTION
 
 Row = tuple[str, ...]
 
+MEASURE_TITLES = dict(
+    zip(MEASURED, (*(f"{title}, mm" for title in SEGMENTS.values()), RATIO_TITLE), strict=True)
+)
+
 _MEANINGS = (
     "Correct",
     "Merges into the duct or the head and neck vessels",
@@ -78,8 +82,7 @@ def _flags(tally: Tally) -> Iterator[Row]:
 
 
 def _diameters(tally: Tally) -> Iterator[Row]:
-    titles = (*(f"{title}, mm" for title in SEGMENTS.values()), RATIO_TITLE)
-    for key, title in zip(MEASURED, titles, strict=True):
+    for key, title in MEASURE_TITLES.items():
         reference, error = tally.get(f"{key}/reference"), tally.get(f"{key}/error")
         if reference and error:
             sd = UNKNOWN if error.sd is None else f"{error.sd:.2f}"

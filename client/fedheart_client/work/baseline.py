@@ -1,0 +1,66 @@
+"""The site's own model, trained alone with the federation's steps. It never leaves."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+import torch
+
+from fedheart.evaluation import evaluate
+from fedheart.model import load_model
+from fedheart.plan import Plan
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.store import (
+    Damaged,
+    Stored,
+    read_arrays,
+    read_record,
+    write_arrays,
+    write_record,
+)
+from fedheart.tally import Rows
+from fedheart.training import Cohort
+from fedheart.training.baseline import SAVE_EVERY_S, Baseline
+from fedheart.weights import Weights
+from fedheart_client.work.records import PatientResults, RunFiles
+
+
+class OwnModel:
+    def __init__(
+        self, files: RunFiles, plan: Plan, cohort: Callable[[], Cohort], device: torch.device
+    ) -> None:
+        self._files, self._plan, self._cohort, self._device = files, plan, cohort, device
+        self._start = files.work / "alone-start.npz"
+        self._results = files.work / "alone-results.json"
+
+    def starts_from(self, weights: Weights) -> None:
+        """Keep the federation's first model, where it cannot be had from the seed."""
+        if self._plan.consortium.inherited:
+            write_arrays(self._start, Stored(), weights=weights)
+
+    def advance(self) -> int:
+        """Work for well under a round's deadline, and say how many rounds are left."""
+        deadline_s = self._cohort().study.federation.round_deadline_s
+        if left := self._baseline.advance(min(SAVE_EVERY_S, deadline_s / 4)):
+            return left
+        if not self._results.exists():
+            model = load_model(self._files.own_model, str(self._device))
+            rows = evaluate(model, self._cohort().split("test")).rows
+            write_record(self._results, PatientResults(patients=rows))
+        return 0
+
+    def rows(self) -> Rows:
+        """On the test patients. There are none if its training did not come to an end."""
+        if not self._results.exists():
+            return {}
+        return read_record(PatientResults, self._results).patients
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        start = None
+        with suppress(Damaged):
+            start = read_arrays(Stored, self._start)[1]["weights"]
+        if self._plan.consortium.inherited and not start:
+            raise Refusal(Code.NEEDS_MODEL, "The first model is not here, so no baseline can be.")
+        checkpoint, model = self._files.work / "alone.npz", self._files.own_model
+        return Baseline(self._plan, self._cohort(), self._device, start, checkpoint, model)

@@ -1,0 +1,77 @@
+"""A run's summary, and the page that shows it while it goes."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from fedheart.baselines import Baselines, comparison
+from fedheart.report.run import Standing, write_progress
+from fedheart.study import Study
+from fedheart.summary import Results, SiteSummary, Summary, Traffic
+from fedheart.tally import Tally, pool
+from fedheart_server.rounds.checkpoints import Progress
+from fedheart_server.run_folder import RunFolder
+from fedheart_server.watching import describe
+
+PAGE_INTERVAL_S = 3
+PAGE_SHARE = 0.01
+"""The most of a run's time that drawing the page may take."""
+
+
+def summary_of(
+    study: Study,
+    progress: Progress,
+    sites: Iterable[str],
+    tallies: Mapping[str, Tally] | None = None,
+    hand_out_bytes: int = 0,
+) -> Summary:
+    """`tallies` are the sites' test figures, which a run that is going does not have."""
+    plan, tested, baselines = progress.plan, tallies or {}, None
+    pooled = pool(tested.values())
+    if study.baselines and tallies is not None:
+        compared = {site: comparison(plan, tally) for site, tally in tested.items()}
+        baselines = Baselines(sites=compared, all_sites=comparison(plan, pooled))
+    return Summary(
+        study=study,
+        plan=plan,
+        rounds=0 if study.evaluation_only else plan.main_stage.rounds,
+        chosen_rounds=progress.chosen_rounds,
+        weights_sha256=None if tallies is None else progress.model,
+        test=Results.of(pooled, plan.structures),
+        sites={
+            site: SiteSummary(
+                fingerprint=progress.fingerprints.get(site),
+                test=Results.of(tested.get(site, {}), plan.structures),
+            )
+            for site in sites
+        },
+        history=tuple(progress.history),
+        baselines=baselines,
+        traffic=Traffic(
+            bytes=progress.wire_bytes, float32_bytes=progress.float32_bytes + hand_out_bytes
+        ),
+        seconds=progress.seconds,
+    )
+
+
+class LivePage:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self._due_at = folder, 0.0
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def show(self, summary: Summary) -> None:
+        start, first = time.thread_time(), not self._due_at
+        self._write(summary, Standing(describe(self._folder.status()), going=True))
+        cost_s = 0 if first else time.thread_time() - start  # The first compiles the templates.
+        self._due_at = time.monotonic() + max(PAGE_INTERVAL_S, cost_s / PAGE_SHARE)
+
+    def show_halt(self, summary: Summary) -> None:
+        words = "The run has halted, and can be resumed. Its status says why."
+        self._write(summary, Standing(words, going=False))
+
+    def _write(self, summary: Summary, standing: Standing) -> None:
+        with suppress(OSError):  # The next checkpoint reports a full disk.
+            write_progress(summary, self._folder.report, standing)

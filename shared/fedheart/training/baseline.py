@@ -1,0 +1,71 @@
+"""A baseline's training: in pieces that a crash cannot undo, and ending in a model file."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from fedheart.errors import FedheartError
+from fedheart.model_file import save_model
+from fedheart.networks import initial_weights, layout_of
+from fedheart.plan import Plan, plan_for
+from fedheart.recipe import CLASSIFIER
+from fedheart.training.alone import Alone
+from fedheart.training.cohort import Cohort
+from fedheart.training.learner import Learner
+from fedheart.weights import Weights
+
+SAVE_EVERY_S = 10
+"""What a crash costs, beyond the round that was under way."""
+
+
+@dataclass
+class Baseline:
+    plan: Plan
+    cohort: Cohort
+    device: torch.device
+    start: Weights | None
+    """The federation's first model, where that did not follow from the seed."""
+    checkpoint: Path
+    model: Path
+    """Exists once the training is over."""
+
+    @cached_property
+    def _alone(self) -> Alone:
+        # It never leaves, so it needs no noise.
+        learner = Learner(self.plan.model_copy(update={"privacy": None}), self.cohort, self.device)
+        alone = Alone(learner, self.start or initial_weights(self.plan))
+        alone.resume(self.checkpoint)
+        self._saved_at = time.monotonic()
+        return alone
+
+    def advance(self, seconds: float) -> int:
+        """Train whole rounds, at least one, for about so long. Returns how many are left."""
+        if self.model.exists():
+            return 0
+        alone, end = self._alone, time.monotonic() + seconds
+        while alone.next_stage():
+            alone.train_round()
+            now = time.monotonic()
+            if now - self._saved_at >= SAVE_EVERY_S:
+                alone.save(self.checkpoint)
+                self._saved_at = now
+            if now >= end and alone.rounds_left:
+                return alone.rounds_left
+        self._keep(alone)
+        return 0
+
+    def _keep(self, alone: Alone) -> None:
+        plan, study, chosen = self.plan, self.cohort.study, alone.progress.chosen
+        if plan.main_stage.name not in chosen:
+            raise FedheartError("There is no training patient for a baseline.")
+        if not any(CLASSIFIER in stage.trains for stage in plan.stages if stage.name in chosen):
+            plan = plan_for(study, plan.consortium.model_copy(update={"diagnosed": False}))
+        trained = alone.learner.weights()
+        weights = {tensor.name: trained[tensor.name] for tensor in layout_of(plan).tensors}
+        provenance = {"study": study.model_dump(mode="json"), "chosen_rounds": chosen}
+        save_model(self.model, plan, weights | self.cohort.template, provenance, {})
+        self.checkpoint.unlink(missing_ok=True)
+        del self._alone
