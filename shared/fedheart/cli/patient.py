@@ -29,7 +29,7 @@ def patient_columns(height_cm: str, weight_kg: str, sex: str, wall_motion: str) 
 
 
 def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
-    from fedheart.results.wording import chances_of, grid_of, key_frames_text
+    from fedheart.results.wording import chances_of, grid_of, key_frames_text, loose_measures
 
     grid = grid_of(findings)
     if grid.rows:
@@ -42,6 +42,8 @@ def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
         )
     if any(measure.interval for measure in findings.measures):
         print("Brackets hold 90% intervals.")
+    for name, value in loose_measures(findings):
+        print(f"{name}: {value}.")
     if frames := key_frames_text(findings):
         print(f"{frames}.")
     for verdict in verdicts:

@@ -70,7 +70,12 @@ def chances_of(verdict: Verdict) -> list[tuple[str, str]]:
 def facts_of(clinic: Clinic, columns: Columns, findings: Findings) -> list[tuple[str, str]]:
     """What is recorded of the patient, and what follows from it alone."""
     facts = [(q.name, columns.get(q.column, "not recorded")) for q in clinic.questions]
-    return facts + [
+    return facts + loose_measures(findings)
+
+
+def loose_measures(findings: Findings) -> list[tuple[str, str]]:
+    """Those of no one structure, which have no place in the grid."""
+    return [
         (titled(measure), f"{measure.value:.2f}")
         for measure in findings.measures
         if not measure.group and measure.value is not None

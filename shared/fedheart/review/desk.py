@@ -137,6 +137,7 @@ class Desk:
 def _findings(findings: Findings) -> Json:
     return {
         "grid": asdict(wording.grid_of(findings)),
+        "loose": wording.loose_measures(findings),
         "verdicts": [
             v.model_dump() | {"chances": wording.chances_of(v)} for v in findings.verdicts
         ],

@@ -31,7 +31,7 @@ export function showFindings(exam, answer) {
     textContent: `${state.flags.length} to check`,
     onclick: () => byId("flags").scrollIntoView(),
   });
-  showMeasures(state.grid, automatic.grid);
+  showMeasures(state.grid, state.loose, automatic.grid);
   showQuestions(exam, answer, accepted);
 }
 
@@ -44,7 +44,7 @@ function verdictCard({ name, value, reason, chances }, automatic) {
   );
 }
 
-function showMeasures({ groups, rows }, automatic) {
+function showMeasures({ groups, rows }, loose, automatic) {
   const cellsOf = (all) => all.flatMap(([, cells]) => cells);
   const before = new Map(cellsOf(automatic.rows).map(({ key, value }) => [key, value]));
   const pair = ({ key, value, interval }) => {
@@ -57,6 +57,8 @@ function showMeasures({ groups, rows }, automatic) {
   };
   const heads = groups.flatMap((group) => [element("th", {}, group), element("th")]);
   fill(byId("measures"), [
+    ...loose.map(([name, value]) => element("tr", {},
+      element("td", { colSpan: 3 }, name), element("td", { className: "value" }, value))),
     element("tr", {}, element("th"), ...heads),
     ...rows.map(([name, cells]) => element("tr", {}, element("td", {}, name), ...cells.flatMap(pair))),
   ]);
