@@ -215,11 +215,12 @@ def _open(folder: Path) -> "SiteHome":
 def _run_facts(home: "SiteHome", run: "SiteRun") -> dict[str, Any]:
     from fedheart_client.work.records import RunFiles
 
-    model = RunFiles(home.path, run.id).model
+    files = RunFiles(home.path, run.id)
     return {
         **run.model_dump(include={"id", "study_name", "rounds_trained", "hours", "left_out"}),
         "finished": run.finished,
-        "model": str(model) if model.exists() else None,
+        "model": str(files.model) if files.model.exists() else None,
+        "report": str(files.report) if files.report.exists() else None,
     }
 
 
@@ -239,3 +240,6 @@ def _print_runs(runs: list[dict[str, Any]]) -> None:
                 for r in runs
             ),
         )
+    for run in runs:
+        if run["report"]:
+            print(f"This site's own report of {run['id']}: {run['report']}")
