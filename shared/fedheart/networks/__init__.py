@@ -12,6 +12,16 @@ from fedheart.plan import Plan
 from fedheart.weights import Layout, TensorSpec, Weights
 
 
+class _Conv3d(nn.Conv3d):
+    """On a CPU, torch 2.13's bfloat16 gradient is garbage for maps one or two voxels deep."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        if self.training and maps.is_cpu and maps.shape[2] <= 2:
+            with torch.autocast("cpu", enabled=False):
+                return super().forward(maps.float())
+        return super().forward(maps)
+
+
 def build_networks(plan: Plan, device: torch.device | None = None) -> nn.ModuleDict:
     """The plan's networks, with the initial weights that its seed gives."""
     kinds = plan.task_record.networks
@@ -24,6 +34,9 @@ def build_networks(plan: Plan, device: torch.device | None = None) -> nn.ModuleD
             }
         )
     networks.to(device)
+    for module in networks.modules():
+        if type(module) is nn.Conv3d:
+            module.__class__ = _Conv3d
     for parameter in networks.parameters():
         parameter.data = channels_last(parameter.data)
     return networks.eval()
