@@ -116,12 +116,12 @@ def test_the_papers_loss_adds_the_mask_term_in_steps(site, progress, weight):
     torch.manual_seed(0)
     logits, labels = torch.randn(1, 13, 6, 6, 6), torch.randint(13, (1, 1, 6, 6, 6))
     mask = torch.randint(2, labels.shape)
-    batch = Batch(logits, labels + IN_MASK * mask, torch.ones(1, 12).bool(), torch.tensor([0]))
     monai = DiceCELoss(False, True, softmax=True, batch=True, smooth_nr=1, smooth_dr=1)
     background = logits.softmax(1)[:, :1]
     joined = monai(torch.cat([background, 1 - background], 1).log(), mask)
     for has_mask in (True, False):
-        objective.masked[0] = has_mask
+        objective.masked[0], targets = has_mask, labels + IN_MASK * mask * has_mask
+        batch = Batch(logits, targets, torch.ones(1, 12).bool(), torch.tensor([0]))
         loss = objective.segmentation_loss(batch, logits, torch.tensor(progress))
         expected = monai(logits, labels) + has_mask * weight * joined
         assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
