@@ -10,10 +10,10 @@ import tomli_w
 from fedheart.summary import Summary
 
 
-def simulate(study: dict, *arguments: object) -> Summary:
-    """Run `study` in a scratch folder. `arguments` are the data folders and any options."""
+def simulate(study: dict, *arguments: object, out: Path | None = None) -> Summary:
+    """Run `study` in `out` or a scratch folder. `arguments` are data folders and options."""
     with tempfile.TemporaryDirectory() as scratch:
-        file, run = Path(scratch, "study.toml"), Path(scratch, "run")
+        file, run = Path(scratch, "study.toml"), out or Path(scratch, "run")
         file.write_text(tomli_w.dumps(study))
         command = map(str, ["simulate", *arguments, "--study", file, "--out", run])
         subprocess.run([sys.executable, "-m", "fedheart", *command], check=True, stdout=sys.stderr)

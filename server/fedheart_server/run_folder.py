@@ -47,6 +47,7 @@ class RunFolder:
         record = read_record(RunRecord, path / "run.json")
         self.path, self.id, self.study, self.created = path, record.id, record.study, record.created
         self.model = path / "model.safetensors"
+        self.pooled_model = path / "pooled.safetensors"
         self.report = path / "report.html"
         self.summary = path / "summary.json"
         self.plan = path / "plan.json"

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from rich.console import Console
@@ -30,7 +30,7 @@ def describe(status: RunStatus) -> str:
     if status.score is not None:
         parts.append(f"validation score {status.score:.3f}")
     if status.seconds_left and status.seconds_left >= 1:
-        parts.append(f"about {_duration(status.seconds_left)} left")
+        parts.append(f"about {duration(status.seconds_left)} left")
     parts += [
         f"{site} {code.words}" for site in status.waiting_for if (code := status.sites.get(site))
     ]
@@ -42,13 +42,24 @@ def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
 
     `check` is called all the while, and may raise.
     """
+
+    def news() -> Iterator[tuple[object, str]]:
+        while (status := run.status()).state in LIVE:
+            start = time.monotonic()
+            yield (status.activity, status.seconds_left is None), describe(status)
+            check()
+            time.sleep(max(_LOOK_EVERY_S - (time.monotonic() - start), 0))
+
+    show(news())
+
+
+def show(news: Iterable[tuple[object, str]]) -> None:
+    """Each item is a step and its latest words. A log gets a new step at once, and others seldom."""
     console = Console(stderr=True)
-    shown: tuple[str, bool] | None = None
+    shown: object = None
     shown_text, shown_at = "", 0.0
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-        while (status := run.status()).state in LIVE:
-            check()
-            text, step = describe(status), (status.activity, status.seconds_left is None)
+        for step, text in news:
             due = step != shown or time.monotonic() - shown_at >= _LINE_EVERY_S
             if text != shown_text and (due or console.is_terminal):
                 if console.is_terminal:
@@ -56,7 +67,6 @@ def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
                 else:
                     tell(text)
                 shown, shown_text, shown_at = step, text, time.monotonic()
-            time.sleep(_LOOK_EVERY_S)
 
 
 def require_finished(run: RunFolder) -> None:
@@ -97,7 +107,7 @@ def _print_baselines(values: dict[str, Any]) -> None:
         print_table(table.header, table.rows)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

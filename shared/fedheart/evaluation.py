@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,7 +11,16 @@ import numpy as np
 from fedheart.cases import Case, LeftOut, LoadedCase
 from fedheart.errors import FedheartError
 from fedheart.familiarity import doubt_of
-from fedheart.figures import CORRECT, DOUBT, MEAN_DICE, METRICS, MISTAKES, PATIENTS, confusion
+from fedheart.figures import (
+    CORRECT,
+    DOUBT,
+    MEAN_DICE,
+    METRICS,
+    MISTAKES,
+    NO_ANSWER,
+    PATIENTS,
+    confusion,
+)
 from fedheart.inference import Prediction
 from fedheart.metrics import score_labels
 from fedheart.model import Model
@@ -148,6 +157,16 @@ def _judge(model: Model, case: Case, cines: dict[object, Prediction]) -> _Judged
     return _Judged(case, loaded, cines[case.image])
 
 
+def _reference_features(
+    model: Model, comparisons: Sequence[Comparison], columns: Mapping[str, str]
+) -> np.ndarray | None:
+    drawn = [
+        replace(each.predicted, labels=each.reference[..., None], sample_voxels=None)
+        for each in comparisons
+    ]
+    return model.task.clinic.features(drawn, columns) if drawn else None
+
+
 def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) -> dict[str, float]:
     exam, scores, comparisons = {}, [], []
     for each in judged:
@@ -170,8 +189,11 @@ def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) ->
         probabilities = judged[0].prediction.diagnosis or model.classify(
             model.task.clinic.features(list(exam.values()), columns)
         )
-        if probabilities:
-            named = max(classes, key=probabilities.__getitem__)
-            row |= {confusion(recorded, name): float(name == named) for name in classes}
+        # Were such a patient left out, failing to segment them would pay.
+        if probabilities or model.classify(_reference_features(model, comparisons, columns)):
+            named = max(classes, key=probabilities.__getitem__) if probabilities else NO_ANSWER
+            row |= {
+                confusion(recorded, name): float(name == named) for name in (*classes, NO_ANSWER)
+            }
             row[CORRECT] = float(named == recorded)
     return row

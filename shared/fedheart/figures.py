@@ -22,6 +22,8 @@ PROPAGATED = "propagated_dice"
 BASELINE, GAIN, IMPROVED = "baseline/", "gain/", "improved/"
 """Before a headline: a baseline's value, the model's less that, and 1 where that is positive."""
 SUBGROUP = "subgroup/"
+NO_ANSWER = "(none)"
+"""The diagnosis of a model whose labels, unlike the reference, give the classifier nothing."""
 
 
 def confusion(recorded: str, predicted: str) -> str:
@@ -43,7 +45,7 @@ def figure_names(plan: Plan) -> frozenset[str]:
         {PATIENTS, SCORE, DOUBT, MEAN_DICE, CORRECT}
         | {f"{metric}/{name}" for metric in METRICS + MISTAKES for name in plan.structures}
         | {f"{PROPAGATED}/{name}" for name in plan.structures if plan.task_record.atlases}
-        | {confusion(a, b) for a in plan.diagnoses for b in plan.diagnoses}
+        | {confusion(a, b) for a in plan.diagnoses for b in (*plan.diagnoses, NO_ANSWER)}
         | {kind + name for kind in (BASELINE, GAIN, IMPROVED) for name in headlines(plan)}
         | {
             in_subgroup(column, value, name)

@@ -1,9 +1,14 @@
 """The coordinator's commands. They import heavy libraries only when they run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from fedheart.errors import FedheartError
+
+if TYPE_CHECKING:
+    from fedheart.study import Study
 
 DEFAULT_FOLDER = Path("~/.fedheart/server")
 
@@ -16,3 +21,29 @@ InitialModel = Annotated[
 AtlasFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The atlases, for a task that needs them.")
 ]
+Evaluated = Annotated[
+    Path | None,
+    typer.Option("--evaluate", metavar="MODEL", help="Score this model, and train nothing."),
+]
+WithBaselines = Annotated[
+    bool, typer.Option("--baselines", help="Also train each site alone, and compare.")
+]
+
+
+def chosen_study(
+    values: dict[str, Any], source: str, start: Path | None, evaluated: Path | None
+) -> tuple["Study", Path | None]:
+    """The study, and the model file that it starts from or scores."""
+    from fedheart.config import validate
+    from fedheart.study import Study
+
+    if start and evaluated:
+        raise FedheartError("--from trains a model further, and --evaluate scores one. Give one.")
+    model = start or evaluated
+    if model and model.is_dir():
+        model /= "model.safetensors"
+    if model and (evaluated or values.get("evaluation_only") is True):
+        from fedheart_server.rounds.planning import evaluation_study
+
+        return evaluation_study(values, model, source), model
+    return validate(Study, values, source), model

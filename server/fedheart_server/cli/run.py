@@ -7,7 +7,15 @@ import typer
 
 from fedheart.cli.output import JsonOption, print_json, print_table, tell
 from fedheart.errors import FedheartError
-from fedheart_server.cli import DEFAULT_FOLDER, AtlasFolder, Folder, InitialModel
+from fedheart_server.cli import (
+    DEFAULT_FOLDER,
+    AtlasFolder,
+    Evaluated,
+    Folder,
+    InitialModel,
+    WithBaselines,
+    chosen_study,
+)
 
 if TYPE_CHECKING:
     from fedheart_server.queue import Queue
@@ -24,17 +32,25 @@ Wait = Annotated[bool, typer.Option("--wait", help="Show progress until the run 
 
 @app.command()
 def start(
-    study: Annotated[Path, typer.Argument(help="The study's TOML file.")],
+    study: Annotated[
+        Path | None, typer.Argument(help="The study's TOML file. --evaluate needs none.")
+    ] = None,
+    baselines: WithBaselines = False,
     initial_model: InitialModel = None,
+    evaluated: Evaluated = None,
     atlases: AtlasFolder = None,
     wait: Wait = False,
     folder: Folder = DEFAULT_FOLDER,
     as_json: JsonOption = False,
 ) -> None:
     """Put a study in the queue."""
-    from fedheart.study import load_study
+    from fedheart.config import read_toml
 
-    run = _queue(folder).add(load_study(study), initial_model, atlases)
+    if not (study or evaluated):
+        raise FedheartError("Give the study's TOML file, or a model to score with --evaluate.")
+    values = (read_toml(study) if study else {}) | ({"baselines": True} if baselines else {})
+    chosen, model = chosen_study(values, str(study or "run start"), initial_model, evaluated)
+    run = _queue(folder).add(chosen, model, atlases)
     tell(f"Queued run {run.path.name}, in {run.path}.")
     _show(run, folder, wait, as_json)
 
@@ -65,7 +81,7 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Say how far a run is, and whom it waits for."""
-    _show(_queue(folder).find(name), folder, wait, as_json)
+    _show(_find(name, folder), folder, wait, as_json)
 
 
 @app.command()
@@ -86,17 +102,27 @@ def resume(name: RunName = None, wait: Wait = False, folder: Folder = DEFAULT_FO
 
 @app.command()
 def report(
-    name: RunName = None, folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False
+    name: RunName = None,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the curves for TensorBoard.")
+    ] = None,
+    folder: Folder = DEFAULT_FOLDER,
+    as_json: JsonOption = False,
 ) -> None:
     """Give a finished run's test scores, and the paths of its model and report."""
     from fedheart_server.watching import print_results, read_results
 
-    run = _queue(folder).find(name)
+    run = _find(name, folder)
     if (state := run.status().state) != "finished":
         raise FedheartError(
             f"Run {run.path.name} has no report, as it has not finished: its state is {state}. "
             "See `fedheart run status`."
         )
+    if tensorboard:
+        from fedheart.report.tensorboard import write_curves
+        from fedheart.summary import Summary
+
+        write_curves(Summary.model_validate_json(run.summary.read_bytes()), tensorboard)
     if as_json:
         print_json(read_results(run))
     else:
@@ -108,6 +134,15 @@ def _queue(folder: Path) -> "Queue":
     from fedheart_server.queue import Queue
 
     return Queue(ServerHome.open(folder))
+
+
+def _find(name: str | None, folder: Path) -> "RunFolder":
+    """A run of the server, or one anywhere by its folder, such as a simulation's."""
+    from fedheart_server.run_folder import RunFolder
+
+    if name and RunFolder.exists(Path(name)):
+        return RunFolder(Path(name).absolute())
+    return _queue(folder).find(name)
 
 
 def _facts(run: "RunFolder") -> dict[str, Any]:
@@ -125,7 +160,9 @@ def _show(run: "RunFolder", folder: Path, wait: bool, as_json: bool) -> None:
     from fedheart_server.administration import is_running
     from fedheart_server.home import ServerHome
 
-    if run.status().state in watching.LIVE and not is_running(ServerHome(folder)):
+    home = ServerHome(folder)
+    served = run.path.parent == home.runs
+    if served and run.status().state in watching.LIVE and not is_running(home):
         tell("The server is not running. The run goes on after `fedheart server start`.")
     if wait:
         watching.follow(run)
@@ -139,3 +176,5 @@ def _show(run: "RunFolder", folder: Path, wait: bool, as_json: bool) -> None:
         print(f"Run {run.path.name} is {status.state}. {watching.describe(status)}".strip())
         for site, code in status.sites.items():
             print(f"  {site} {code.words if code else 'is taking part'}.")
+        if run.report.exists():
+            print(f"The page so far: {run.report}")

@@ -11,7 +11,7 @@ import typer
 
 from fedheart.cli.output import JsonOption, print_json, tell
 from fedheart.errors import FedheartError
-from fedheart_server.cli import AtlasFolder, InitialModel
+from fedheart_server.cli import AtlasFolder, Evaluated, InitialModel, WithBaselines, chosen_study
 
 if TYPE_CHECKING:
     from fedheart.study import Study
@@ -41,7 +41,12 @@ def simulate(
         str | None, typer.Option(help="What the label values mean, as in rv=1,myo=2,lv=3.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
+    baselines: WithBaselines = False,
     initial_model: InitialModel = None,
+    evaluated: Evaluated = None,
+    unseen: Annotated[
+        bool, typer.Option("--unseen", help="With --evaluate: the model has seen none of DATA.")
+    ] = False,
     atlases: AtlasFolder = None,
     device: Device = "auto",
     as_json: JsonOption = False,
@@ -62,7 +67,11 @@ def simulate(
     options = {"task": task, "recipe": recipe, "rounds": rounds, "seed": seed}
     values: dict[str, Any] = read_toml(study) if study else {}
     values |= {key: value for key, value in options.items() if value is not None}
-    if not study and not task:
+    values |= {"baselines": True} if baselines else {}
+    if unseen and not (evaluated or values.get("evaluation_only")):
+        raise FedheartError("--unseen is about the model of --evaluate. Give that too.")
+    values |= {"origin": {}} if unseen else {}
+    if not (study or task or evaluated):
         raise FedheartError("Say what to train, with --task (such as cmr) or --study.")
     sources = Sources(
         data=folders,
@@ -71,15 +80,15 @@ def simulate(
         atlases=atlases and atlases.resolve(),
         labels=None if labels is None else parse_label_values(labels),
     )
-    chosen = validate(Study, values, str(study or "simulate"))
+    chosen, model = chosen_study(values, str(study or "simulate"), initial_model, evaluated)
     if (
         sources.labels
-        and not (study or atlases)
+        and not (study or atlases or evaluated)
         and (own := _own_structures(sources.labels, chosen))
     ):
         tell(f"These labels are not the task's usual ones, so the model learns {', '.join(own)}.")
         chosen = validate(Study, values | {"structures": own}, "--labels")
-    _run(out, chosen, sources, device, initial_model, as_json)
+    _run(out, chosen, sources, device, model, as_json)
 
 
 def _own_structures(labels: dict[str, int], study: "Study") -> list[str]:

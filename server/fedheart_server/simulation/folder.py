@@ -85,6 +85,12 @@ def prepare(
         folders = _gather(sites, study, sources)
         write_record(_setup_file(out), _Setup(sources=sources, study=study, folders=folders))
         atlases = atlas_folder(out, study, sources)
+        if study.evaluation_only and study.origin is None and initial_model:
+            from fedheart_server.simulation.origin import origin_among
+
+            data = {name: sites / name / folder for name, folder in folders.items()}
+            origin = origin_among(initial_model, data, sources.labels)
+            study = study.model_copy(update={"origin": origin})
         run = RunFolder.create(out, _with_sites(study, list(folders)), initial_model, atlases)
         return run, folders
     except FedheartError:

@@ -19,6 +19,13 @@ def evaluate(
         str | None, typer.Option(help="What the label values mean, as rv=1,myo=2,lv=3.")
     ] = None,
     split: Annotated[str, typer.Option(help=f"Which patients: {', '.join(SPLITS)}.")] = "all",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write a report, with the worst cases' pictures."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier report in --out.")
+    ] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     json: JsonOption = False,
 ) -> None:
@@ -28,6 +35,8 @@ def evaluate(
 
     if split not in SPLITS:
         raise FedheartError(unknown("split", split, SPLITS))
+    if out:
+        _check_free(out, data, overwrite)
     index = index_cases(data, parse_label_values(labels) if labels else None)
 
     from fedheart import evaluation
@@ -48,6 +57,15 @@ def evaluate(
     tally = tally_of(found.rows.values())
     patients = [(found.columns[patient], row) for patient, row in found.rows.items()]
     tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)
+    if out:
+        from fedheart.files import write_atomically
+        from fedheart.report.site import site_pages
+
+        patients_meant = "All patients" if split == "all" else f"The {split} patients"
+        title = f"{patients_meant} of {data.resolve().name}"
+        for name, page in site_pages(title, loaded.plan, found, left_out).items():
+            write_atomically(out / name, page, private=True)
+        tell(f"Report, for this site's eyes only: {out / 'report.html'}")
     if json:
         results = Results.of(tally, loaded.plan.learnt).model_dump(exclude={"figures"})
         extra = {"left_out": len(left_out), "tables": list(map(asdict, tables))}
@@ -56,3 +74,14 @@ def evaluate(
     for table in tables:
         print(f"\n{table.title}. {table.note}")
         print_table(table.header, table.rows)
+
+
+def _check_free(out: Path, data: Path, overwrite: bool) -> None:
+    from fedheart.report.site import NAMES
+
+    if out.resolve().is_relative_to(data.resolve()):
+        raise FedheartError(f"{out} is inside {data}, which is only read. Choose another --out.")
+    if out.exists() and not out.is_dir():
+        raise FedheartError(f"{out} is a file. Give --out a folder.")
+    if not overwrite and (taken := [name for name in NAMES if (out / name).exists()]):
+        raise FedheartError(f"{out / taken[0]} exists. Choose another --out, or give --overwrite.")

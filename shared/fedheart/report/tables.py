@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betaincinv
 
-from fedheart.figures import CORRECT, MEAN_DICE, PROPAGATED, confusion
+from fedheart.figures import CORRECT, MEAN_DICE, NO_ANSWER, PROPAGATED, confusion
 from fedheart.plan import Plan
 from fedheart.tally import Moments, Tally
 from fedheart.tasks.clinic import Table
@@ -102,8 +102,8 @@ def _propagation(structures: Sequence[str], tally: Tally) -> list[Table]:
 
 
 def confusion_counts(classes: Sequence[str], tally: Tally) -> np.ndarray:
-    """Recorded by predicted. A row that no site reported is all 0."""
-    cells = [[tally.get(confusion(a, b)) for b in classes] for a in classes]
+    """Recorded by predicted, with a last column for no answer. A withheld row is all 0."""
+    cells = [[tally.get(confusion(a, b)) for b in (*classes, NO_ANSWER)] for a in classes]
     return np.array([[round(cell.sum) if cell else 0 for cell in row] for row in cells])
 
 
@@ -121,16 +121,17 @@ def _diagnosis(classes: Sequence[str], tally: Tally) -> list[Table]:
     )
     if correct and correct.n > counts.sum():
         note += " Sites hold back the rows of diagnoses that few of their patients have."
+    answers = (*classes, "No answer") if counts[:, -1].any() else classes
     rows = tuple(
-        (name, *(str(count) if row.any() else UNKNOWN for count in row))
+        (name, *(str(count) if row.any() else UNKNOWN for count in row[: len(answers)]))
         for name, row in zip(classes, counts, strict=True)
     )
-    return [Table("Diagnosis", ("Recorded \\ predicted", *classes), rows, note)]
+    return [Table("Diagnosis", ("Recorded \\ predicted", *answers), rows, note)]
 
 
 def kappa(counts: np.ndarray) -> float | None:
     """Cohen's, which is undefined where chance alone would agree on everyone."""
-    chance = counts.sum(0) @ counts.sum(1) / counts.sum() ** 2
+    chance = counts.sum(0)[: len(counts)] @ counts.sum(1) / counts.sum() ** 2
     return float((counts.trace() / counts.sum() - chance) / (1 - chance)) if chance < 1 else None
 
 

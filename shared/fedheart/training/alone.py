@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ConfigDict, Field
 
+from fedheart.choice import keeps_later
 from fedheart.errors import FedheartError
 from fedheart.figures import SCORE
 from fedheart.protocol.store import Damaged, Stored, read_arrays, write_arrays
@@ -56,8 +57,8 @@ class Progress(Stored):
 class Alone:
     """The loop, a round at a time.
 
-    Each stage keeps the round that scores best on the validation patients, or with none its
-    last. With `may_keep_start`, the model that the stage began with competes too, as round 0.
+    Each stage keeps its last round that scores about the best on the validation patients, if it
+    has any. With `may_keep_start`, the model that the stage began with competes too, as round 0.
     """
 
     def __init__(self, learner: Learner, weights: Weights, *, may_keep_start: bool = False) -> None:
@@ -113,7 +114,10 @@ class Alone:
     def _judge(self) -> None:
         progress = self.progress
         scores = [row[SCORE] for row in self.learner.validate(progress.stage).values()]
-        score = fmean(scores) if scores else None
-        if progress.best_score is None or (score is not None and score >= progress.best_score):
-            progress.best_score, progress.best_round = score, progress.round
-            self._best = self.learner.weights()
+        if scores:
+            score, best = fmean(scores), progress.best_score
+            if best is None or score >= best:
+                progress.best_score = score
+            elif not (progress.best_round and keeps_later(score - best)):
+                return  # The model that the stage began with has to be beaten outright.
+        progress.best_round, self._best = progress.round, self.learner.weights()

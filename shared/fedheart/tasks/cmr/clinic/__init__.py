@@ -47,7 +47,7 @@ class CmrClinic:
 
         return [
             Agreement(measure_name(key), f"cmr/{key}/auto/error", f"cmr/{key}/reference")
-            for key in figures.UNINDEXED
+            for key in ("lv_edv_ml", "rv_edv_ml", "lv_ef_pct", "rv_ef_pct", "lv_mass_g")
         ]
 
     def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:

@@ -1,0 +1,3 @@
+from tests.shared.review.test_page import browser, page
+
+__all__ = ["browser", "page"]
