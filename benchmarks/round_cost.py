@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedheart.protocol import codec
+from fedheart.protocol import codec, sizes
 from fedheart.protocol.settings import FederationSettings
 from fedheart.protocol.store import Stored, write_arrays
 from fedheart_server.rounds import aggregation
@@ -44,7 +44,7 @@ def main() -> None:
     changes = [(bytes(bytearray(change)), 10) for _ in range(options.sites)]
     with timed("server: screen all changes"):
         for payload, _ in changes:
-            aggregation.measure(part, payload, settings)
+            sizes.measure(part, payload, settings)
     with timed("server: combine and encode"):
         combined = aggregation.combine(part, changes, settings, {})
         down = codec.encode(part, combined, settings.quantisation_step, residual)

@@ -13,6 +13,7 @@ from fedheart.errors import FedheartError
 from fedheart.protocol import wire
 from fedheart.protocol.codec import Malformed, NotFinite
 from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import Summed, Trained
 from fedheart_client import opt_out
 from fedheart_client.gate import Gate
 from fedheart_client.home import SiteHome
@@ -50,6 +51,7 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
     gate.dataset = name = policy.choose_dataset(
         settings.datasets, study.task, study.federation.dataset
     )
+    policy.require_protections(study)
     Studies(site).require_approval(study, name, policy)
 
     # Only an approved study is worth the seconds that torch takes to load.
@@ -66,7 +68,7 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
     if change:
         stage, number = request.ticket.stage + 1, request.ticket.round + 1
         log.info("Study %r: trained round %d of stage %d.", study.name, number, stage)
-    else:
+    elif not (isinstance(reply, Summed) or (isinstance(reply, Trained) and reply.advert)):
         log.info("Study %r: answered a %s request.", study.name, request.ticket.step)
     return content
 

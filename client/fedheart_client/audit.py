@@ -159,6 +159,9 @@ def _what(entry: Entry) -> str:
     if code := reply.get("code"):
         return f"sent only the code {code!r}, which says that this site {Code(code).words}"
     parts = []
+    # One wording for all the steps of a round, so that they share a line.
+    if masked := reply.get("advert") or reply.get("answer"):
+        parts.append("keys, signatures, shares or a masked change, for secure aggregation")
     if counts := reply.get("fingerprint"):
         parts.append(
             f"counts of patients ({counts['train_patients']} training, "
@@ -167,10 +170,11 @@ def _what(entry: Entry) -> str:
         )
         if counts["geometry"]:
             parts.append("the average size and spacing of the scans")
-    if effort := reply.get("effort"):
+    if (effort := reply.get("effort")) and not masked:
         loss = "" if effort["loss"] is None else ", with its average loss"
+        noise = ", with noise for differential privacy" if reply.get("epsilon_spent") else ""
         parts.append(
-            f"a change to the model, from {effort['steps']} steps of training on "
+            f"a change to the model{noise}, from {effort['steps']} steps of training on "
             f"{effort['patients']} patients{loss}"
         )
     if figures := reply.get("figures"):

@@ -174,6 +174,34 @@ def audit(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     return print(f"The log is intact: {len(entries)} entries, ending in hash {entries[-1].hash}.")
 
 
+@app.command()
+def privacy(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
+    """Show the fingerprint that other sites pin, and the privacy that each data set has spent."""
+    from fedheart.privacy import keys
+    from fedheart.privacy.accounting import epsilon_of
+    from fedheart.privacy.participant import identity_of
+    from fedheart.privacy.wording import rounded_up
+    from fedheart_client.identity import signing_key
+    from fedheart_client.ledger import Ledger
+
+    home = _open(folder)
+    settings = home.settings()
+    policy, fingerprint = settings.policy, keys.fingerprint(identity_of(signing_key(home.path)))
+    spent = {
+        name: epsilon_of(Ledger(home.path, name, dataset.path).history(), policy.delta)
+        for name, dataset in settings.datasets.items()
+    }
+    if as_json:
+        budget = policy.model_dump(include={"max_epsilon", "delta"})
+        return print_json({"fingerprint": fingerprint, "epsilon_spent": spent, **budget})
+    print(f"This site's fingerprint, for the others' [policy.peers]:\n  {fingerprint}")
+    print(f"Spent by studies with differential privacy, at delta {policy.delta:g}:")
+    return print_table(
+        ("Data set", "Epsilon", "Budget"),
+        ((name, rounded_up(value), policy.max_epsilon) for name, value in spent.items()),
+    )
+
+
 @app.command("opt-out")
 def opt_out(
     patient: Annotated[str, typer.Argument(help="The identifier, as the data set has it.")],

@@ -11,11 +11,13 @@ from fedheart.protocol import wire
 from fedheart.protocol.codes import Code
 from fedheart.protocol.messages import (
     Checked,
-    CheckRequest,
     Declined,
+    EvaluateRequest,
     Reply,
     Request,
+    Summed,
     Trained,
+    TrainRequest,
     is_declared,
 )
 from fedheart_client.audit import AuditLog, Event
@@ -70,7 +72,14 @@ def _check(request: Request, reply: Reply, payload: bytes, policy: Policy) -> No
 
     effort = reply.effort if isinstance(reply, Trained) else None
     require(reply.ticket == request.ticket, "another request's ticket")
-    require(bool(payload) == (effort is not None), "bytes that are not a declared change")
+    privacy = request.study.privacy
+    if privacy.secure_aggregation:
+        has_change = isinstance(reply, Summed) and reply.ticket.step == "mask"
+    else:
+        has_change = effort is not None
+    require(bool(payload) == has_change, "bytes that are not a declared change")
+    if effort and (privacy.secure_aggregation or privacy.epsilon):
+        require(effort.loss is None, "a loss that the study's protections do not cover")
     if effort:
         require(effort.patients >= policy.min_training_patients, "a change from too few patients")
         require(effort.steps >= policy.min_steps, "a change from too few steps")
@@ -85,8 +94,12 @@ def _check(request: Request, reply: Reply, payload: bytes, policy: Policy) -> No
             found.geometry is None or found.train_patients >= policy.min_patients,
             "a geometry over too few patients",
         )
-    elif not isinstance(reply, Declined):
-        names = () if isinstance(request, CheckRequest) else figure_names(request.plan)
+    elif not isinstance(reply, Declined | Summed):
+        names = (
+            figure_names(request.plan)
+            if isinstance(request, TrainRequest | EvaluateRequest)
+            else ()
+        )
         require(is_declared(reply.figures, names), "an undeclared figure")
         require(
             all(moments.n >= policy.min_patients for moments in reply.figures.values()),

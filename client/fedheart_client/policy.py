@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fedheart.config import Settings
+from fedheart.privacy.settings import MAX_SITES, MIN_SITES, Delta
 from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.settings import Sha256
+from fedheart.study import Study
+
+Pinned = Annotated[Sha256, BeforeValidator(lambda text: "".join(str(text).lower().split()))]
 
 
 class Dataset(Settings):
@@ -54,6 +59,30 @@ class Policy(Settings):
 
     max_hours: float = Field(240, gt=0)
     """The most computing time for one study, over all of its runs."""
+
+    secure_aggregation: bool = False
+    """Whether every study that trains must have it."""
+
+    peers: dict[str, Pinned] | None = None
+    """The fingerprints of the only sites with which this one joins a sum. Names are for people."""
+
+    min_sites: int = Field(MIN_SITES, ge=MIN_SITES, le=MAX_SITES)
+    """The fewest sites in a sum that holds this site's change."""
+
+    max_epsilon: float | None = Field(None, gt=0)
+    """Each data set's budget over all studies. With it, each must have differential privacy."""
+
+    delta: Delta = 1e-5
+    """At which that budget is counted."""
+
+    def require_protections(self, study: Study) -> None:
+        privacy = study.privacy
+        # Peers or a larger sum would mean nothing if a study could go without the sum.
+        demanded = self.secure_aggregation or self.peers is not None or self.min_sites > MIN_SITES
+        if demanded and not (privacy.secure_aggregation or study.evaluation_only):
+            raise Refusal(Code.NEEDS_SECURE_AGGREGATION)
+        if self.max_epsilon and (not privacy.epsilon or study.baselines):
+            raise Refusal(Code.NEEDS_DIFFERENTIAL_PRIVACY)
 
     def choose_dataset(self, datasets: Mapping[str, Dataset], task: str, wanted: str | None) -> str:
         """The data set that a study would use here. Among several, none is guessed."""

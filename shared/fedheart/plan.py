@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from fedheart.config import Record
 from fedheart.errors import FedheartError
 from fedheart.fingerprint import Fingerprint, Geometry, typical
+from fedheart.privacy.schedule import DifferentialPrivacy, private_recipe
 from fedheart.recipe import CLASSIFIER, SEGMENTER, NetworkSpec, Recipe, StagePlan
 from fedheart.study import Study
 from fedheart.tasks import Task, get_task
@@ -47,6 +48,8 @@ class Plan(Recipe):
     protocol: str
     consortium: Consortium
     subgroups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    privacy: DifferentialPrivacy | None = None
+    """With it, a stage's `batch_size` counts the patches of each sampled patient."""
 
     @property
     def task_record(self) -> Task:
@@ -108,9 +111,14 @@ def inherited_weights(plan: Plan, start: Plan, weights: Weights) -> Weights:
 
 def plan_for(study: Study, consortium: Consortium) -> Plan:
     """A site checks the server's plan by deriving it again from the study that it approved."""
-    kept = consortium.inherited
+    kept, privacy = consortium.inherited, None
+    if study.privacy.epsilon:
+        privacy = DifferentialPrivacy(**study.privacy.model_dump(exclude={"secure_aggregation"}))
+        # These come from the patients without noise, so they must not shape the model.
+        consortium = consortium.model_copy(update={"geometry": None, "diagnosed": False})
     name = study.recipe or (kept.recipe if kept else "standard" if consortium.all_gpu else "quick")
     recipe = study.task_record.recipes[name](study, consortium)
+    recipe = private_recipe(recipe) if privacy else recipe
     wishes = study.training
     recipe = _changed(
         recipe,
@@ -139,6 +147,7 @@ def plan_for(study: Study, consortium: Consortium) -> Plan:
         protocol=study.protocol,
         consortium=consortium,
         subgroups=study.subgroup_values,
+        privacy=privacy,
     )
 
 

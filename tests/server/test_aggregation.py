@@ -7,8 +7,9 @@ from flwr.serverapp.strategy import FedAvg, FedMedian, FedTrimmedAvg
 from fedheart.protocol.codec import Part
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.settings import FederationSettings
+from fedheart.protocol.sizes import Size, measure
 from fedheart.tally import Moments
-from fedheart_server.rounds.aggregation import Size, combine, measure, outsized
+from fedheart_server.rounds.aggregation import combine, outsized
 from fedheart_server.rounds.checkpoints import Candidate
 from fedheart_server.rounds.strategy import better
 from tests.consortium import Consortium, unchecked_change

@@ -11,12 +11,15 @@ from fedheart.protocol.messages import (
     EvaluateRequest,
     Reply,
     Request,
+    SumRequest,
+    Trained,
     TrainRequest,
 )
 from fedheart.protocol.store import Groups
 from fedheart_client.policy import Policy
 from fedheart_client.studies import study_id
-from fedheart_client.work import limits
+from fedheart_client.work import limits, protection
+from fedheart_client.work.masking import Masking
 from fedheart_client.work.memory import Saved
 from fedheart_client.work.records import SiteRun, list_runs
 from fedheart_client.work.session import Session, Setting
@@ -47,6 +50,7 @@ def forget(site: Path) -> None:
 class _Answerer:
     def __init__(self, session: Session) -> None:
         self.session, setting = session, session.setting
+        self.masking = Masking(setting.site, session.files, session.replies)
         study = study_id(setting.study)
         self.run = session.files.read() or SiteRun(
             id=setting.run,
@@ -67,7 +71,23 @@ class _Answerer:
         if isinstance(request, CheckRequest):
             limits.check_limits(policy, request.study.rounds or 0, hours)
             self._note_patients()
-            return Checked(ticket=request.ticket, fingerprint=session.fingerprint(policy)), b""
+            fingerprint = protection.reported(session.fingerprint(policy), request.study)
+            return Checked(ticket=request.ticket, fingerprint=fingerprint), b""
+        if isinstance(request, SumRequest):
+            return self.masking.answer(request, policy)
+        reply, change = self._work(policy, request, payload, hours)
+        if not (change and request.study.privacy.secure_aggregation):
+            return reply, change
+        assert isinstance(request, TrainRequest) and isinstance(reply, Trained) and reply.effort
+        session.adopt(request.plan)
+        layout = protection.trained_part(session, request)
+        advert = self.masking.advertise(request, layout, change, reply.effort.patients, policy)
+        return reply.model_copy(update={"advert": advert}), b""
+
+    def _work(
+        self, policy: Policy, request: TrainRequest | EvaluateRequest, payload: bytes, hours: float
+    ) -> tuple[Reply, bytes]:
+        session = self.session
         question = _question(request, policy)
         if repeated := session.replies.repeat(request.ticket, question):
             return repeated
@@ -93,7 +113,7 @@ class _Answerer:
         self, policy: Policy, request: TrainRequest | EvaluateRequest, payload: bytes
     ) -> tuple[Reply, bytes, Groups]:
         if isinstance(request, TrainRequest):
-            return self.session.train(request, payload, policy)
+            return protection.train(self.session, request, payload, policy)
         return self.session.evaluate(request, payload, policy), b"", {}
 
     def _note_patients(self) -> None:

@@ -80,6 +80,7 @@ class Replies:
     def __init__(self, work: Path) -> None:
         self._folder = work / "replies"
         self._last: tuple[Path, Groups] | None = None
+        self._last_change = b""
 
     def repeat(self, ticket: Ticket, question: str) -> tuple[Reply, bytes] | None:
         with suppress(Damaged):
@@ -87,6 +88,14 @@ class Replies:
             if saved.question == question:
                 return saved.reply, groups["change"]["bytes"].tobytes()
         return None
+
+    def change(self, ticket: Ticket) -> bytes:
+        """The payload that was saved for `ticket`, or nothing."""
+        if self._last and self._last[0] == self._path(ticket):
+            return self._last_change
+        with suppress(Damaged):
+            return read_arrays(Saved, self._path(ticket))[1]["change"]["bytes"].tobytes()
+        return b""
 
     def state_before(self, request: TrainRequest) -> Groups:
         if request.accepted is None:
@@ -106,7 +115,7 @@ class Replies:
         ticket = request.ticket
         path = self._path(ticket)
         write_arrays(path, saved, change={"bytes": np.frombuffer(change, np.uint8)}, **state)
-        self._last = path, state
+        self._last, self._last_change = (path, state), change
         kept = {path, self._path(Ticket(run=ticket.run, step="calibrate"))}
         if isinstance(request, TrainRequest) and request.accepted is not None:
             kept.add(self._path(ticket.model_copy(update={"round": request.accepted})))

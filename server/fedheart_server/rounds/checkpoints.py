@@ -12,10 +12,10 @@ from fedheart.errors import FedheartError
 from fedheart.fingerprint import Fingerprint
 from fedheart.plan import Plan
 from fedheart.protocol.codec import Tensors
+from fedheart.protocol.sizes import Size
 from fedheart.protocol.store import Damaged, ModelStore, Stored, read_arrays, write_arrays
 from fedheart.summary import RoundSummary
 from fedheart.tally import Moments
-from fedheart_server.rounds.aggregation import Size
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ class Progress(Stored):
     usual: Size | None = None
     chosen_rounds: dict[str, int] = Field(default_factory=dict)
     history: list[RoundSummary] = Field(default_factory=list)
+    epsilon_spent: dict[str, float] = Field(default_factory=dict)
     wire_bytes: int = 0
     float32_bytes: int = 0
     seconds: float = 0

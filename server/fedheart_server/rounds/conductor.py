@@ -15,6 +15,7 @@ from fedheart.model_file import read_model, save_model
 from fedheart.networks import layout_of
 from fedheart.origin import Origin
 from fedheart.plan import plan_for
+from fedheart.privacy.wording import left_out
 from fedheart.protocol import codec, wire
 from fedheart.protocol.messages import Ticket
 from fedheart.report.run import write_report
@@ -26,7 +27,7 @@ from fedheart_server.rounds.exchange import Exchange, NoExamples
 from fedheart_server.rounds.planning import first_model, read_template
 from fedheart_server.rounds.reporting import LivePage, summary_of
 from fedheart_server.rounds.roster import Roster
-from fedheart_server.rounds.strategy import CompressedRounds
+from fedheart_server.rounds.secure import strategy_for
 from fedheart_server.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ class Conductor:
     def run(self) -> None:
         self.state = self._resumed or self._begin()
         self.progress = self.state.progress
-        self.strategy = CompressedRounds(self.roster, self.state)
+        self.strategy = strategy_for(self.roster, self.state)
         self.strategy.summary()
         write_atomically(self.folder.plan, self.progress.plan.model_dump_json(indent=2))
         self._page = LivePage(self.folder)
@@ -93,6 +94,7 @@ class Conductor:
         plan, weights = first_model(self.study, trainers, self.folder.initial_model)
         progress = Progress(plan=plan, fingerprints=fingerprints, model=codec.digest(weights))
         progress.fingerprints = fingerprints  # The roster's own, to which late joiners are added.
+        progress.note = left_out(self.study)
         if self.study.evaluation_only:
             progress.stage = len(plan.stages)
         self._account(progress)
@@ -114,6 +116,7 @@ class Conductor:
             needs_changes=strategy.trains,
         )
         exchange.run(self._tick)
+        strategy.complete(exchange, self._tick)
         change, metrics = strategy.aggregate_train(number, exchange.replies.values())
         seconds, bytes_down, bytes_up = self._account(progress)
         if change is None or metrics is None:
@@ -135,7 +138,9 @@ class Conductor:
         )
         progress.history.append(record)
         used = ", ".join(site for site in sites if site not in exchange.codes)
-        log.info("%s, round %d of %d: %s.", stage.name, progress.round, stage.rounds, used)
+        log.info(
+            "%s, round %d of %d: %s.", stage.name, progress.round, stage.rounds, used or "no one"
+        )
 
     def _drop_classifier(self) -> bool:
         """Go on under the plan for sites without diagnoses, if all of that plan is trained."""
@@ -148,7 +153,7 @@ class Conductor:
         progress.plan, progress.model = plan, codec.digest(state.weights)
         progress.note = "No site had enough examples to train a classifier, so the model has none."
         log.warning("%s", progress.note)
-        self.strategy = CompressedRounds(self.roster, state)
+        self.strategy = strategy_for(self.roster, state)
         return True
 
     def _close_stage(self, name: str) -> None:

@@ -3,12 +3,13 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from flwr.app import Message
 
 from fedheart.errors import FedheartError
+from fedheart.privacy.settings import MIN_SITES
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import Checked, Reply, Ticket, Trained
 from fedheart_server.rounds.roster import Arrival, Roster
@@ -21,6 +22,8 @@ ATTEMPTS = 3
 # Asking again may help. After any other code, a site's part in the exchange is over.
 _PASSING = {Code.SITE_ERROR, Code.OUT_OF_MEMORY, Code.DISK_FULL}
 _OPEN_ENDED = {None, Code.OFFLINE, Code.AWAITING_APPROVAL, Code.NEEDS_MODEL, Code.TOO_SLOW}
+
+Tick = Callable[[list[str]], None]
 
 
 class NoExamples(FedheartError):
@@ -38,6 +41,8 @@ class Exchange:
     review: Callable[[Iterable[str]], Iterable[str]] = lambda sites: ()
     """Of the sites that replied, those whose change is outsized beside the others."""
     needs_changes: bool = False
+    among: Sequence[str] | None = None
+    """Only these sites are asked, and the exchange closes with whatever they answer in time."""
 
     replies: dict[str, Message] = field(default_factory=dict)
     codes: dict[str, Code] = field(default_factory=dict)
@@ -50,8 +55,11 @@ class Exchange:
         self._failures: Counter[str] = Counter()
         self._quorum_at: float | None = None
         self._settings = self.roster.settings
+        for_changes = self.needs_changes or self.ticket.step == "check"
+        secure = self.roster.study.privacy.secure_aggregation and for_changes
+        self._fewest = MIN_SITES if secure else 1
 
-    def run(self, tick: Callable[[list[str]], None]) -> None:
+    def run(self, tick: Tick) -> None:
         """Gather `replies`. `tick` hears often who is awaited, and may raise to end the wait."""
         self.roster.begin()
         while True:
@@ -71,7 +79,9 @@ class Exchange:
             link.expected = self.codes.get(site) not in (Code.OFFLINE, Code.TOO_SLOW)
         self.replies = dict(sorted(self.replies.items()))
 
-    def _audience(self) -> list[str]:
+    def _audience(self) -> Sequence[str]:
+        if self.among is not None:
+            return self.among
         return self.roster.members if self.ticket.step == "test" else self.roster.trainers
 
     def _send(self) -> None:
@@ -137,21 +147,30 @@ class Exchange:
             log.warning("%s %s (%s).", site, code.words, code)
         self.codes[site] = link.code = link.logged = code
 
-    def _counted(self) -> list[str]:
+    def counted(self) -> list[str]:
         return [site for site in self.replies if site not in self.codes]
 
-    def _quorum(self) -> int:
+    def reasons(self) -> list[str]:
+        return [f"{site} {code.words}" for site, code in sorted(self.codes.items())]
+
+    def quorum(self) -> int:
         """A site with nothing to give in a stage, or that withdrew, is not held against it."""
+        if self.among is not None:
+            return 0
         codes = [self.codes.get(s) or self.roster.links[s].code for s in self.roster.trainers]
-        able = len(codes) - codes.count(Code.NO_EXAMPLES) * self.needs_changes
+        # Once a run has begun, spent budgets end its training, and must not cost it its model.
+        begun = self.ticket.stage + self.ticket.round > 0
+        spent = codes.count(Code.BUDGET_SPENT) * begun
+        able = len(codes) - (codes.count(Code.NO_EXAMPLES) + spent) * self.needs_changes
+        fewest = min(self._fewest, able) if spent else self._fewest
         if wanted := self._settings.quorum:
-            return max(wanted - max(min(wanted, len(codes)) - able, 0), 1)
-        return (able - codes.count(Code.WITHDRAWN)) // 2 + 1
+            return max(wanted - max(min(wanted, len(codes)) - able, 0), fewest)
+        return max((able - codes.count(Code.WITHDRAWN)) // 2 + 1, fewest) if fewest else 0
 
     def _awaited(self) -> list[str]:
         """The sites that the exchange waits for even if it has its quorum."""
         now = time.monotonic()
-        if self._quorum_at is None and len(self._counted()) >= self._quorum():
+        if self._quorum_at is None and len(self.counted()) >= self.quorum():
             self._quorum_at = now
         return [
             site for site in self._audience() if self._to_ask(site) and now < self._limit(site, now)
@@ -179,18 +198,18 @@ class Exchange:
 
     def _conclude(self) -> bool:
         """With no one awaited: close, or ask again, or give up if no quorum can come."""
-        for site in self.review(self._counted()):
+        for site in self.review(self.counted()):
             del self.replies[site]
             self._note(site, Code.OUTSIZED)
-        counted, quorum = len(self._counted()), self._quorum()
+        counted, quorum = len(self.counted()), self.quorum()
         if counted >= quorum:
             return True
         hopes = self._hopes()
         newcomers = not self._settings.sites and len(self.roster.trainers) < quorum
         if counted + len(hopes) < quorum and not (newcomers and not self.codes):
-            reasons = "; ".join(f"{site} {code.words}" for site, code in sorted(self.codes.items()))
+            reasons = "; ".join(self.reasons())
             codes = set(self.codes.values()) - {Code.WITHDRAWN}
-            no_examples = not counted and codes == {Code.NO_EXAMPLES}
+            no_examples = counted < self._fewest and codes == {Code.NO_EXAMPLES}
             raise (NoExamples if no_examples else FedheartError)(
                 f"The run needs {quorum} of its sites and cannot get them: {reasons}. Put that "
                 "right and resume the run, or start one with other sites or a lower quorum."

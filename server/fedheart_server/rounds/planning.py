@@ -88,13 +88,16 @@ def first_model(
     study: Study, fingerprints: Iterable[Fingerprint], initial_model: Path
 ) -> tuple[Plan, Weights]:
     from fedheart.networks import initial_weights
+    from fedheart.privacy.coverage import require_coverable
 
     if study.federation.initial_model is None:
         plan = make_plan(study, fingerprints)
+        require_coverable(plan)
         return plan, initial_weights(plan)
     card, weights = read_model(initial_model)
     if study.evaluation_only:
         trained = {name: array for name, array in weights.items() if not name.startswith(TEMPLATE)}
         return _evaluation_plan(study, card.plan), trained
     plan = make_plan(study, fingerprints, card.plan)
+    require_coverable(plan)
     return plan, initial_weights(plan) | inherited_weights(plan, card.plan, weights)

@@ -47,6 +47,7 @@ def summary_of(
         },
         history=tuple(progress.history),
         baselines=baselines,
+        epsilon_spent=progress.epsilon_spent,
         traffic=Traffic(
             bytes=progress.wire_bytes, float32_bytes=progress.float32_bytes + hand_out_bytes
         ),

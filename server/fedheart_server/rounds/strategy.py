@@ -6,8 +6,8 @@ The arrays that pass from one round to the next are the encoded change, not the 
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
@@ -18,6 +18,7 @@ from fedheart.networks import layout_of
 from fedheart.protocol import codec, wire
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import (
+    Effort,
     Evaluated,
     EvaluateRequest,
     ModelRef,
@@ -27,12 +28,23 @@ from fedheart.protocol.messages import (
     TrainRequest,
     is_declared,
 )
+from fedheart.protocol.sizes import Size, measure
 from fedheart.tally import Tally, pool
 from fedheart_server.rounds import aggregation
 from fedheart_server.rounds.checkpoints import Candidate, State
+from fedheart_server.rounds.exchange import Exchange, Tick
 from fedheart_server.rounds.roster import Roster
 
 log = logging.getLogger(__name__)
+
+
+class Changes(NamedTuple):
+    """What a round brought, as `aggregation.combine` takes it."""
+
+    sites: Sequence[str] = ()
+    weighted: Sequence[tuple[bytes, int]] = ()
+    sizes: Sequence[Size] = ()
+    teachers: Sequence[Sequence[int]] = ()
 
 
 class CompressedRounds(Strategy):
@@ -47,7 +59,7 @@ class CompressedRounds(Strategy):
         """By site, from the replies that were last aggregated."""
         self.site_seconds: dict[str, float] = {}
         self._figure_names = figure_names(self.plan)
-        self._sizes: dict[str, aggregation.Size] = {}
+        self._sizes: dict[str, Size] = {}
 
     @property
     def ticket(self) -> Ticket:
@@ -122,12 +134,26 @@ class CompressedRounds(Strategy):
         if isinstance(reply, Trained) and reply.effort:
             if not self.trains:
                 raise Refusal(Code.MALFORMED)
-            part = self.parts[self.progress.stage]
-            self._sizes[site] = aggregation.measure(part, payload, self.settings)
+            self._screen_change(site, reply, payload)
+
+    def _screen_change(self, site: str, reply: Trained, payload: bytes) -> None:
+        self._sizes[site] = measure(self.parts[self.progress.stage], payload, self.settings)
 
     def review(self, sites: Iterable[str]) -> list[str]:
         sizes = {site: self._sizes[site] for site in sites} if self.trains else {}
         return aggregation.outsized(sizes, self.progress.usual, self.settings.max_change_ratio)
+
+    def complete(self, exchange: Exchange, tick: Tick) -> None:
+        """Take any further steps that a round needs, and note in `exchange` who fell out."""
+
+    def _changes(self, efforts: Mapping[str, Effort], payloads: Mapping[str, bytes]) -> Changes:
+        annotated = [self.progress.fingerprints[site].annotated for site in efforts]
+        return Changes(
+            list(efforts),
+            [(payloads[site], effort.patients) for site, effort in efforts.items()],
+            [self._sizes[site] for site in efforts],
+            aggregation.teachers_of(self.plan, annotated),
+        )
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -140,20 +166,26 @@ class CompressedRounds(Strategy):
         trained = {site: r for site, (r, _) in answers.items() if isinstance(r, Trained)}
         self.site_seconds = {site: reply.seconds for site, reply in trained.items()}
         efforts = {site: reply.effort for site, reply in trained.items() if reply.effort}
-        if not efforts:
+        progress.epsilon_spent |= {
+            s: r.epsilon_spent for s, r in trained.items() if r.epsilon_spent
+        }
+        if not self.trains:
             return None, None
+        progress.round += 1
         part = self.parts[progress.stage]
-        changes = [(answers[site][1], effort.patients) for site, effort in efforts.items()]
-        annotated = [progress.fingerprints[site].annotated for site in efforts]
-        teachers = aggregation.teachers_of(self.plan, annotated)
-        combined = aggregation.combine(part, changes, self.settings, state.momentum, teachers)
+        changes = self._changes(efforts, {site: answers[site][1] for site in efforts})
+        if not changes.sites:  # The round was abandoned, or all budgets are spent.
+            progress.base = None
+            return ArrayRecord(), MetricRecord()
+        combined = aggregation.combine(
+            part, changes.weighted, self.settings, state.momentum, changes.teachers
+        )
         change = codec.encode(part, combined, self.settings.quantisation_step, state.residual)
         state.weights = codec.apply(part, state.weights, change)
         progress.base, progress.model = progress.model, codec.digest(state.weights)
-        progress.accepted |= dict.fromkeys(efforts, server_round)
-        progress.usual = aggregation.usual_size((self._sizes[s] for s in efforts), progress.usual)
-        progress.float32_bytes += 2 * 4 * part.size * len(efforts)
-        progress.round += 1
+        progress.accepted |= dict.fromkeys(changes.sites, server_round)
+        progress.usual = aggregation.usual_size(changes.sizes, progress.usual)
+        progress.float32_bytes += 2 * 4 * part.size * len(changes.sites)
         metrics = MetricRecord()
         if losses := [(e.loss, e.patients) for e in efforts.values() if e.loss is not None]:
             metrics["loss"] = sum(loss * n for loss, n in losses) / sum(n for _, n in losses)

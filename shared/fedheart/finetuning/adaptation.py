@@ -87,7 +87,9 @@ def finetune(
     history = [*start.provenance.get("finetuning", ()), record]
     provenance = {**start.provenance, "weights_sha256": digest(weights), "finetuning": history}
     _check_free(out, Path(model), overwrite)
-    save_model(out, start.plan, weights | start.template, provenance, adapted.calibration)
+    # It has now learnt from patients without noise, and must not claim otherwise.
+    saved = start.plan.model_copy(update={"privacy": None})
+    save_model(out, saved, weights | start.template, provenance, adapted.calibration)
     return result
 
 

@@ -21,7 +21,7 @@ def short_plan(plan: Plan, steps: int | None, gently: bool, classifier: bool) ->
         for stage in plan.stages
         if classifier or CLASSIFIER not in stage.trains
     )
-    return plan.model_copy(update={"stages": stages})
+    return plan.model_copy(update={"stages": stages, "privacy": None})
 
 
 def _steps(stage: StagePlan) -> int:

@@ -51,6 +51,10 @@ class PrivacySettings(Settings):
                 f"secure aggregation needs {MIN_SITES} to {MAX_SITES} sites that train, and the "
                 f"study has {trainers}: change the sites, or turn it off"
             )
+        if study.evaluation_only and (self.epsilon or self.secure_aggregation):
+            raise ValueError(
+                "privacy protects training, which an evaluation has none of: remove it"
+            )
         if self.epsilon and study.diagnoses:
             raise ValueError(f"diagnoses: {NO_CLASSIFIER}. Remove diagnoses, or privacy.epsilon")
 

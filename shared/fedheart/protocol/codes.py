@@ -25,12 +25,19 @@ class Code(StrEnum):
     OUT_OF_MEMORY = "out-of-memory"
     DISK_FULL = "disk-full"
     SITE_ERROR = "site-error"
+    NEEDS_SECURE_AGGREGATION = "needs-secure-aggregation"
+    NEEDS_DIFFERENTIAL_PRIVACY = "needs-differential-privacy"
+    BUDGET_SPENT = "budget-spent"
+    UNKNOWN_PEER = "unknown-peer"
+    UNPROVEN = "unproven"
+    ROUND_USED = "round-used"
     # The coordinator's own findings.
     OFFLINE = "offline"
     TOO_SLOW = "too-slow"
     MALFORMED = "malformed"
     NOT_FINITE = "not-finite"
     OUTSIZED = "outsized"
+    ABANDONED = "abandoned"
 
     @property
     def words(self) -> str:
@@ -58,11 +65,18 @@ _WORDS = {
     Code.OUT_OF_MEMORY: "ran out of memory",
     Code.DISK_FULL: "has a full disk",
     Code.SITE_ERROR: "met an error; its own log has the detail",
+    Code.NEEDS_SECURE_AGGREGATION: "demands privacy.secure_aggregation",
+    Code.NEEDS_DIFFERENTIAL_PRIVACY: "demands privacy.epsilon, and no baselines",
+    Code.BUDGET_SPENT: "has too little left of its own privacy budget, or of the study's",
+    Code.UNKNOWN_PEER: "has not pinned the fingerprint of another site in the round",
+    Code.UNPROVEN: "could not verify what it was told of the other sites",
+    Code.ROUND_USED: "has joined another sum for this round, or no longer has its change",
     Code.OFFLINE: "is not connected",
     Code.TOO_SLOW: "did not answer before the deadline",
     Code.MALFORMED: "sent a malformed reply, which was refused",
     Code.NOT_FINITE: "sent a change that is not finite, which was refused",
-    Code.OUTSIZED: "sent an outsized change, which was refused",
+    Code.OUTSIZED: "made an outsized change, which was refused",
+    Code.ABANDONED: "was in a round of secure aggregation that had to be abandoned",
 }
 
 

@@ -9,6 +9,7 @@ from fedheart.config import Record
 from fedheart.fingerprint import Fingerprint
 from fedheart.plan import Plan
 from fedheart.protocol.codes import Code
+from fedheart.protocol.secure import Advert, Answer, Prompt
 from fedheart.protocol.settings import Sha256
 from fedheart.study import Study
 from fedheart.tally import Tally
@@ -25,7 +26,9 @@ class Ticket(Record):
     """Which exchange a message belongs to. A reply repeats the ticket of its request."""
 
     run: RunId
-    step: Literal["check", "train", "calibrate", "alone", "test"]
+    step: Literal[
+        "check", "train", "share", "mask", "confirm", "unmask", "calibrate", "alone", "test"
+    ]
     stage: NonNegativeInt = 0
     round: NonNegativeInt = 0
     """Rounds of this stage that are done. After the last, sites validate and do not train."""
@@ -70,6 +73,15 @@ class EvaluateRequest(Record):
     """For the copy of the model that the site keeps."""
 
 
+class SumRequest(Record):
+    """A step of secure aggregation, for the round that the site has just trained."""
+
+    kind: Literal["sum"] = "sum"
+    ticket: Ticket
+    study: Study
+    prompt: Prompt
+
+
 class Checked(Record):
     kind: Literal["checked"] = "checked"
     ticket: Ticket
@@ -85,7 +97,7 @@ class Effort(Record):
 
 
 class Trained(Record):
-    """Its payload is the change, if there is an `effort`."""
+    """Its payload is the change, if there is an `effort` and no `advert`."""
 
     kind: Literal["trained"] = "trained"
     ticket: Ticket
@@ -93,6 +105,18 @@ class Trained(Record):
     figures: Tally
     """Of the global model as it arrived, on validation patients."""
     seconds: Seconds
+    advert: Advert | None = None
+    """Under secure aggregation, in place of the change."""
+    epsilon_spent: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """Under differential privacy: by all runs of the study at this site."""
+
+
+class Summed(Record):
+    """In the step `mask`, its payload is the masked change."""
+
+    kind: Literal["summed"] = "summed"
+    ticket: Ticket
+    answer: Answer
 
 
 class Evaluated(Record):
@@ -110,8 +134,10 @@ class Declined(Record):
     code: Code
 
 
-Request = Annotated[CheckRequest | TrainRequest | EvaluateRequest, Field(discriminator="kind")]
-Reply = Annotated[Checked | Trained | Evaluated | Declined, Field(discriminator="kind")]
+Request = Annotated[
+    CheckRequest | TrainRequest | SumRequest | EvaluateRequest, Field(discriminator="kind")
+]
+Reply = Annotated[Checked | Trained | Summed | Evaluated | Declined, Field(discriminator="kind")]
 
 
 def is_declared(figures: Tally, names: Collection[str]) -> bool:

@@ -15,7 +15,7 @@ MAX_HEADER_BYTES = 1 << 20
 
 MESSAGE_TYPES = {
     "check": "query.check",
-    "train": "train",
+    **dict.fromkeys(("train", "share", "mask", "confirm", "unmask"), "train"),
     "calibrate": "evaluate",
     "alone": "evaluate",
     "test": "evaluate",

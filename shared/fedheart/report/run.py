@@ -10,6 +10,7 @@ import tomli_w
 
 from fedheart.figures import MEAN_DICE
 from fedheart.files import write_atomically
+from fedheart.privacy import wording
 from fedheart.report import comparisons, course
 from fedheart.report.page import render
 from fedheart.report.tables import Card, dice_cards, evaluation_tables, mean_text
@@ -61,6 +62,7 @@ def _tables(summary: Summary) -> dict[str, list[Table]]:
         "sites": [comparisons.site_scores(summary), comparisons.subgroups(summary)]
         if tested
         else [],
+        "privacy": wording.tables(summary.study, summary.epsilon_spent),
         "course": [course.attendance(summary), course.stages(summary)] if trained else [],
     }
     return {place: [table for table in group if table.rows] for place, group in groups.items()}

@@ -27,6 +27,8 @@ class Examples:
         self.weights = torch.tensor(weights or [1.0] * len(cases))
         self.shapes = np.array([prepare(case).image.shape for case in cases])
         self.bank: PatchBank | None = None
+        self.patients = sorted({case.patient for case in cases})
+        self._own_banks: dict[str, tuple[PatchBank, torch.Tensor]] = {}
 
     def refresh(self) -> bool:
         """Load all cases once or, where they do not fit, a new random share. True if it loaded."""
@@ -41,6 +43,19 @@ class Examples:
         self.bank = PatchBank(prepared, self.model.plan, device, self.weights[held])
         self.held = held.to(device)
         return True
+
+    def focus(self, patient: str) -> None:
+        """From now on draw this patient's planes alone, all equally often."""
+        if patient not in self._own_banks:
+            device = self.model.device
+            pixels = sum(bank.images.numel() for bank, _ in self._own_banks.values())
+            if pixels * BYTES_PER_PIXEL > memory_for_data(device):
+                self._own_banks.popitem()
+            held = [index for index, case in enumerate(self.cases) if case.patient == patient]
+            prepared = [self.prepare(self.cases[index]) for index in held]
+            bank = PatchBank(prepared, self.model.plan, device, torch.ones(len(held)))
+            self._own_banks[patient] = bank, torch.tensor(held, device=device)
+        self.bank, self.held = self._own_banks[patient]
 
     def draw(self, count: int) -> Batch:
         """A batch whose `cases` count through all of the cases, held or not."""

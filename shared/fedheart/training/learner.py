@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
+from typing import cast
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from fedheart.recipe import StagePlan
 from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort
 from fedheart.training.graphs import captured
-from fedheart.training.objective import Objective
+from fedheart.training.objective import Objective, PatientObjective
 from fedheart.training.optimisers import Optimisers, learning_rate
 from fedheart.weights import Weights
 
@@ -54,7 +55,10 @@ class Learner:
         return self._stage(stage).objective.patients
 
     def train(self, stage: int, round_index: int, seed: int) -> Trained:
-        """Train one round. On a CPU, the same state and seed give the same weights."""
+        """Train one round. On a CPU, the same state and seed give the same weights.
+
+        Under differential privacy the seed is not used: all that is random is secret.
+        """
         return self._stage(stage).train(round_index, seed)
 
     def optimiser_state(self, stage: int) -> Weights:
@@ -81,7 +85,8 @@ class Learner:
         plan = self.plan.stages[index]
         if self._current is None or self._current.plan is not plan:
             self._current = None  # Free its examples before the next stage loads its own.
-            self._current = _Stage(self.model, plan, self.cohort, self.proximal_mu)
+            kind = _PrivateStage if self.plan.privacy else _Stage
+            self._current = kind(self.model, plan, self.cohort, self.proximal_mu)
         return self._current
 
 
@@ -101,14 +106,9 @@ class _Stage:
     def train(self, round_index: int, seed: int) -> Trained:
         networks, steps = self.model.networks, self.plan.steps_per_round
         torch.manual_seed(seed)
-        if self.objective.begin_round():
-            self.step = None
         for name, network in networks.items():
             network.train(name in self.plan.trains)
-        if self.step is None:
-            state = [*networks.state_dict().values(), *self.optimisers.state().values()]
-            as_graph = self.progress.is_cuda and self.objective.capturable
-            self.step = captured(self._step, state) if as_graph else self._step
+        take_step = self._begin_round()
         for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
             anchor.copy_(parameter.detach())
         self.total_loss.zero_()
@@ -116,9 +116,18 @@ class _Stage:
             progress = (round_index + (step + 0.5) / steps) / self.plan.rounds
             self.progress.fill_(progress)
             self.optimisers.rate.fill_(learning_rate(self.plan.optimiser, progress))
-            self.step()
+            take_step()
         networks.eval()
         return Trained(self.total_loss.item() / steps, steps, self.objective.patients)
+
+    def _begin_round(self) -> Callable[[], None]:
+        if self.objective.begin_round():
+            self.step = None
+        if self.step is None:
+            state = [*self.model.networks.state_dict().values(), *self.optimisers.state().values()]
+            as_graph = self.progress.is_cuda and self.objective.capturable
+            self.step = captured(self._step, state) if as_graph else self._step
+        return self.step
 
     def _step(self) -> None:
         loss = self.objective.loss(self.progress)
@@ -130,3 +139,23 @@ class _Stage:
         """FedProx (Li et al., 2020): a pull towards the weights that the round began with."""
         pairs = zip(self.parameters, self.anchors, strict=False)
         return self.proximal_mu / 2 * sum((now - anchor).square().sum() for now, anchor in pairs)
+
+
+class _PrivateStage(_Stage):
+    """The optimiser sees noisy gradients alone, so its state needs no protection of its own."""
+
+    def _begin_round(self) -> Callable[[], None]:
+        from fedheart.privacy.gradients import PrivateGradient  # Opacus is slow to import.
+
+        objective = cast(PatientObjective, self.objective)
+        self.gradient = PrivateGradient(self.model.plan, objective, self.parameters)
+        for module in self.model.networks.modules():
+            if list(module.buffers(recurse=False)):
+                module.eval()  # Running statistics would take in the scans without noise.
+        return self._step
+
+    def _step(self) -> None:
+        self.total_loss += self.gradient.compute(self.progress)
+        if isinstance(pull := self._proximal_term(), Tensor):
+            pull.backward()
+        self.optimisers.step()

@@ -8,6 +8,7 @@ from fedheart.model import Model
 from fedheart.recipe import StagePlan
 from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort
+from fedheart.training.examples import Examples
 
 
 class Objective(Protocol):
@@ -28,3 +29,12 @@ class Objective(Protocol):
 
     def validate(self) -> Rows:
         """Each validation patient's figures, with `figures.SCORE` among them."""
+
+
+class PatientObjective(Objective, Protocol):
+    """One that differential privacy can cover."""
+
+    examples: Examples
+
+    def focus(self, patient: str) -> None:
+        """Make `loss` depend on this training patient's data, and on no other's."""

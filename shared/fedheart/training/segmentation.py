@@ -30,6 +30,9 @@ class Segmentation:
     def begin_round(self) -> bool:
         return self.examples.refresh()
 
+    def focus(self, patient: str) -> None:
+        self.examples.focus(patient)
+
     def loss(self, progress: Tensor) -> Tensor:
         batch = self.examples.draw(self.stage.batch_size)
         with mixed_precision(self.model.device):

@@ -68,6 +68,9 @@ class _Stage:
     def begin_round(self) -> bool:
         return self.examples.refresh()
 
+    def focus(self, patient: str) -> None:
+        self.examples.focus(patient)
+
     def loss(self, progress: Tensor) -> Tensor:
         return self.batch_loss(self.examples.draw(self.stage.batch_size), progress)
 

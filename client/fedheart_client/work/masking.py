@@ -1,0 +1,118 @@
+"""A site's side of secure aggregation, with what it must remember between the steps."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from fedheart.privacy import keys
+from fedheart.privacy.participant import Participant, identity_of
+from fedheart.privacy.summation import Circle
+from fedheart.protocol import codec
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import Summed, SumRequest, Ticket, TrainRequest
+from fedheart.protocol.secure import Advert, Adverts, Answer, Notes, Receipts
+from fedheart.protocol.store import Damaged, Stored, read_record, write_record
+from fedheart.weights import Layout
+from fedheart_client.identity import signing_key
+from fedheart_client.policy import Policy
+from fedheart_client.work.memory import Replies
+from fedheart_client.work.records import RunFiles
+
+
+class _Round(Stored):
+    """It is erased with the change, as by an opt-out. The site has then dropped out."""
+
+    ticket: Ticket
+    layout: Layout
+    change_sha256: str
+    participant: Participant
+
+
+class _Joined(Stored):
+    """The last sum that the site joined. It is never erased."""
+
+    stage: int
+    round: int
+    session: str
+
+
+class Masking:
+    def __init__(self, site: Path, files: RunFiles, replies: Replies) -> None:
+        self._site, self._replies = site, replies
+        self._path, self._joined = files.work / "masking.json", files.folder / "joined.json"
+
+    def advertise(
+        self, request: TrainRequest, layout: Layout, change: bytes, patients: int, policy: Policy
+    ) -> Advert:
+        """New secrets for a new change, and the old ones for a repeated request."""
+        ticket, sha256 = request.ticket, hashlib.sha256(change).hexdigest()
+        agreed = request.model_dump_json(include={"ticket", "study", "plan"})
+        context = keys.digest("context", agreed, request.model.digest)
+        held = self._held(ticket)
+        wanted = sha256, context, policy.min_sites
+        if not held or wanted != (
+            held.change_sha256,
+            held.participant.context,
+            held.participant.fewest,
+        ):
+            tensors = codec.decode(codec.Part.of(layout), change)
+            participant = Participant.of(context, tensors, patients, policy.min_sites)
+            held = _Round(
+                ticket=ticket, layout=layout, change_sha256=sha256, participant=participant
+            )
+            write_record(self._path, held)
+        return held.participant.advert(signing_key(self._site))
+
+    def answer(self, request: SumRequest, policy: Policy) -> tuple[Summed, bytes]:
+        prompt, signer = request.prompt, signing_key(self._site)
+        held = self._held(request.ticket.model_copy(update={"step": "train"}))
+        if held is None or request.ticket.step != prompt.step:
+            raise Refusal(Code.ROUND_USED)
+        participant, payload = held.participant, b""
+        before = participant.model_copy()
+        answer: Answer
+        if isinstance(prompt, Adverts):
+            _require_pinned(prompt, identity_of(signer), policy)
+            answer = participant.share(prompt, signer)
+            self._join(held.ticket, Circle(prompt.adverts).session)
+        elif isinstance(prompt, Notes):
+            change = self._replies.change(held.ticket)
+            if hashlib.sha256(change).hexdigest() != held.change_sha256:
+                raise Refusal(Code.ROUND_USED)
+            part = codec.Part.of(held.layout)
+            answer, payload = participant.mask(prompt, signer, part, codec.decode(part, change))
+        elif isinstance(prompt, Receipts):
+            answer = participant.confirm(prompt, signer)
+        else:
+            answer = participant.unmask(prompt)
+        if participant != before:
+            write_record(self._path, held)
+        return Summed(ticket=request.ticket, answer=answer), payload
+
+    def _held(self, ticket: Ticket) -> _Round | None:
+        with suppress(FileNotFoundError, Damaged):
+            held = read_record(_Round, self._path)
+            return held if held.ticket == ticket else None
+        return None
+
+    def _join(self, ticket: Ticket, session: str) -> None:
+        """One sum for each round, ever: two could be subtracted."""
+        now = _Joined(stage=ticket.stage, round=ticket.round, session=session)
+        last = read_record(_Joined, self._joined) if self._joined.exists() else None
+        if last == now:
+            return
+        if last and (last.stage, last.round) >= (now.stage, now.round):
+            raise Refusal(Code.ROUND_USED)
+        write_record(self._joined, now)
+
+
+def _require_pinned(prompt: Adverts, own: str, policy: Policy) -> None:
+    if policy.peers is None:
+        return
+    found = {keys.fingerprint(a.identity) for a in prompt.adverts if a.identity != own}
+    if strangers := sorted(found - set(policy.peers.values())):
+        raise Refusal(
+            Code.UNKNOWN_PEER,
+            f"The round has a site with the fingerprint {strangers[0]}, which is not in "
+            "policy.peers. Add it only if that hospital itself confirms it.",
+        )

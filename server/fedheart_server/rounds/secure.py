@@ -1,0 +1,178 @@
+"""Rounds in which the coordinator relays the steps of secure aggregation, and learns one mean."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from flwr.app import Message
+
+from fedheart.errors import FedheartError
+from fedheart.privacy.ring import Ring
+from fedheart.privacy.settings import MAX_SITES, MIN_SITES
+from fedheart.privacy.summation import Circle, unmasked_mean
+from fedheart.protocol import codec
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.protocol.messages import Effort, Reply, Summed, SumRequest, Trained
+from fedheart.protocol.secure import (
+    ANSWERS,
+    Advert,
+    Adverts,
+    Confirmations,
+    Notes,
+    Prompt,
+    Receipts,
+    Revealed,
+)
+from fedheart.protocol.sizes import Size, measure
+from fedheart_server.rounds.checkpoints import State
+from fedheart_server.rounds.exchange import ATTEMPTS, Exchange, Tick
+from fedheart_server.rounds.roster import Roster
+from fedheart_server.rounds.strategy import Changes, CompressedRounds
+
+log = logging.getLogger(__name__)
+
+
+def strategy_for(roster: Roster, state: State) -> CompressedRounds:
+    secure = roster.study.privacy.secure_aggregation
+    return SecureRounds(roster, state) if secure else CompressedRounds(roster, state)
+
+
+class Abandoned(Exception):
+    """A round ends with no change. The text says why."""
+
+
+class SecureRounds(CompressedRounds):
+    def __init__(self, roster: Roster, state: State) -> None:
+        super().__init__(roster, state)
+        self._adverts: dict[str, Advert] = {}
+        self._mean: Changes | None = None
+        self._abandoned = 0
+
+    def _screen_change(self, site: str, reply: Trained, payload: bytes) -> None:
+        assert reply.effort is not None
+        if payload or not reply.advert or reply.advert.patients != reply.effort.patients:
+            raise Refusal(Code.MALFORMED)
+        self._adverts[site] = reply.advert
+
+    def review(self, sites: Iterable[str]) -> list[str]:
+        """Each site checks its own change."""
+        return []
+
+    def complete(self, exchange: Exchange, tick: Tick) -> None:
+        self._mean = None
+        adverts = {site: self._adverts[site] for site in exchange.counted() if self.trains}
+        if not adverts:
+            return
+        try:
+            self._mean = self._sum(exchange, adverts, tick)
+            self._abandoned = 0
+        except Abandoned as cause:
+            reasons = "; ".join([str(cause), *exchange.reasons()])
+            log.warning("Round %d is abandoned: %s.", self.progress.round + 1, reasons)
+            self._abandoned += Code.BUDGET_SPENT not in exchange.codes.values()
+            exchange.codes |= dict.fromkeys(exchange.counted(), Code.ABANDONED)
+            last = self.progress.round + 1 == self.plan.stages[self.progress.stage].rounds
+            if self._abandoned >= ATTEMPTS or (last and not self.progress.accepted):
+                raise FedheartError(
+                    f"Secure aggregation keeps failing: {reasons}. Put that right, and resume "
+                    "the run or start a new one."
+                ) from None
+
+    def _changes(self, efforts: Mapping[str, Effort], payloads: Mapping[str, bytes]) -> Changes:
+        return self._mean or Changes()
+
+    def _sum(self, first: Exchange, adverts: dict[str, Advert], tick: Tick) -> Changes:
+        if not MIN_SITES <= len(adverts) <= MAX_SITES:
+            raise Abandoned(f"{len(adverts)} sites trained, not {MIN_SITES} to {MAX_SITES}")
+        part = self.parts[self.progress.stage]
+        steps = _Steps(first, adverts, part, tick)
+        shared = steps.ask(lambda place: Adverts(adverts=tuple(adverts.values())))
+        masked = steps.ask(
+            lambda place: Notes(notes={n: told.notes[place] for n, told in shared.items()})
+        )
+        payloads, summed = steps.payloads, steps.sites
+        if len(summed) < first.quorum():
+            raise Abandoned(f"{len(summed)} changes arrived, and the quorum is {first.quorum()}")
+        receipts = Receipts(signatures={n: told.signature for n, told in masked.items()})
+        confirmed = steps.ask(lambda place: receipts)
+        agreed = Confirmations(signatures={n: told.signature for n, told in confirmed.items()})
+        revealed = steps.ask(lambda place: agreed)
+        for site in summed:  # Whoever left after its change arrived is in the sum all the same.
+            first.codes.pop(site, None)
+        if len({told.bounds for told in revealed.values()}) > 1:
+            raise Abandoned("the sites disagree on the rounding step")
+        mean = unmasked_mean(part, steps.circle, payloads, revealed)
+        change, size = self._checked(part, mean)
+        return Changes(summed, [(change, 1)], [size])
+
+    def _checked(
+        self, part: codec.Part, mean: Iterable[tuple[str, np.ndarray]]
+    ) -> tuple[bytes, Size]:
+        try:
+            change = codec.encode(part, mean, 0, {})
+            size = measure(part, change, self.settings)
+        except (Refusal, codec.NotFinite):
+            raise Abandoned(
+                "the sum is unfit, and it cannot be known whose fault that is"
+            ) from None
+        if size.dwarfs(self.progress.usual or size, self.settings.max_change_ratio):
+            raise Abandoned("the sum dwarfs the earlier ones")
+        return change, size
+
+
+class _Steps:
+    """The exchanges that follow a round's training, each with the sites that answered the last."""
+
+    def __init__(
+        self, first: Exchange, adverts: Mapping[str, Advert], part: codec.Part, tick: Tick
+    ) -> None:
+        self.circle = Circle(list(adverts.values()))
+        self.sites = list(adverts)
+        self.payloads: dict[int, bytes] = {}
+        self._first, self._part, self._tick = first, part, tick
+        self._places = {site: place for place, site in enumerate(adverts, 1)}
+        self._expected = set(self.circle.adverts)
+        """The sites that a site's notes, or its shares, must be about."""
+        self._require_enough()
+
+    def ask(self, prompt_for: Callable[[int], Prompt]) -> dict[int, Any]:
+        """The answers, by place."""
+        roster, answers, payloads = self._first.roster, {}, {}
+        prompts = {site: prompt_for(self._places[site]) for site in self.sites}
+        step = prompts[self.sites[0]].step
+        ticket = self._first.ticket.model_copy(update={"step": step})
+
+        def configure() -> Iterator[Message]:
+            for site in roster.due:
+                request = SumRequest(ticket=ticket, study=roster.study, prompt=prompts[site])
+                yield roster.message(site, request)
+
+        def screen(site: str, reply: Reply, payload: bytes) -> None:
+            if not (isinstance(reply, Summed) and self._fits(step, reply, payload)):
+                raise Refusal(Code.MALFORMED)
+            answers[self._places[site]], payloads[self._places[site]] = reply.answer, payload
+
+        exchange = Exchange(roster, ticket, configure, screen, among=self.sites)
+        exchange.run(self._tick)
+        self._first.codes |= {s: code for s, code in exchange.codes.items() if s in self.sites}
+        self.sites, self.payloads = list(exchange.replies), payloads
+        if step == "share":
+            self._expected = set(answers)
+        self._require_enough()
+        return dict(sorted(answers.items()))
+
+    def _fits(self, step: str, reply: Summed, payload: bytes) -> bool:
+        answer, part = reply.answer, self._part
+        if not isinstance(answer, ANSWERS[step]):
+            return False
+        if len(payload) != (Ring(part).bytes.size if step == "mask" else 0):
+            return False
+        if isinstance(answer, Revealed):
+            tensors = len(part.parameters) + len(part.buffers)
+            return answer.shares.keys() == self._expected and len(answer.bounds) == tensors
+        return not isinstance(answer, Notes) or answer.notes.keys() == self._expected
+
+    def _require_enough(self) -> None:
+        if len(self.sites) < self.circle.threshold:
+            raise Abandoned(f"it needs {self.circle.threshold} sites, and has {len(self.sites)}")
