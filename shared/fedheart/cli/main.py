@@ -1,6 +1,7 @@
 """The entry point: it finds each command by name, and turns faults into one message."""
 
 import importlib
+import os
 import sys
 from typing import Annotated
 
@@ -76,6 +77,8 @@ def _root(
 
 
 def main() -> None:
+    # By default torch's idle threads spin for so long that a busy machine is several times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="fedheart")
