@@ -15,7 +15,7 @@ SPARE_ANSWERS = 10
 
 def plan_sha256(plan: Plan) -> str:
     """Of all that a plan follows from, but for the classifier, which a run may have to drop."""
-    basis = plan.consortium.model_dump_json(exclude={"diagnosed"})
+    basis = plan.consortium.model_dump_json(exclude={"diagnosed"}, exclude_defaults=True)
     return hashlib.sha256(basis.encode()).hexdigest()
 
 

@@ -13,6 +13,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
+from fedheart.choice import keeps_later
 from fedheart.figures import SCORE, figure_names
 from fedheart.networks import layout_of
 from fedheart.protocol import codec, wire
@@ -227,4 +228,9 @@ def better(earlier: Candidate | None, later: Candidate) -> Candidate:
         s for s, m in later.scores.items() if s in earlier.scores and earlier.scores[s].n == m.n
     ]
     gain = sum(later.scores[site].sum - earlier.scores[site].sum for site in sites)
-    return later if gain >= 0 else earlier
+    if gain >= 0:
+        return later
+    if keeps_later(gain / sum(later.scores[site].n for site in sites)):
+        # The peak stays the yardstick, so that small losses cannot add up.
+        return later.model_copy(update={"scores": earlier.scores})
+    return earlier
