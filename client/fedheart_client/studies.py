@@ -42,8 +42,11 @@ _BASELINES = """\
 
 
 def study_id(study: Study) -> str:
-    """Changes with any setting, so an approval covers exactly what was shown."""
-    return hashlib.sha256(study.model_dump_json().encode()).hexdigest()
+    """Changes with any setting, so an approval covers exactly what was shown.
+
+    Defaults are left out, or a release that adds a setting would void every approval.
+    """
+    return hashlib.sha256(study.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
 
 class StudyRecord(Stored):

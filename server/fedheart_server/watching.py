@@ -54,7 +54,7 @@ def follow(run: RunFolder, check: Callable[[], None] = lambda: None) -> None:
 
 
 def show(news: Iterable[tuple[object, str]]) -> None:
-    """Each item is a step and its latest words. A log gets a new step at once, and others seldom."""
+    """Each item is a step and its latest words. A log gets each step, and seldom more."""
     console = Console(stderr=True)
     shown: object = None
     shown_text, shown_at = "", 0.0

@@ -1,6 +1,7 @@
 """A study that scores an existing model, on no patient whom the model knows."""
 
 import shutil
+from datetime import timedelta
 
 import pytest
 
@@ -13,6 +14,10 @@ from fedheart.protocol.codes import Code
 from fedheart.protocol.messages import Ticket, TrainRequest
 from fedheart.tally import tally_of
 from fedheart_client.work.records import RunFiles
+from fedheart_server.administration import create_server, invite
+from fedheart_server.cli.run import start
+from fedheart_server.home import ServerSettings
+from fedheart_server.queue import Queue
 from fedheart_server.rounds.planning import evaluation_study
 from fedheart_server.simulation.origin import origin_among
 from tests.consortium import Consortium, phantom_data, summary_of, tiny_study, weights_hash
@@ -98,6 +103,15 @@ def test_mistakes_show_before_any_site_is_asked(trained, consortium):
         consortium.create(evaluation_study({"structures": ["lv"]}, model, "test"), model)
     with pytest.raises(FedheartError, match="--evaluate"):
         consortium.create(evaluation_study({}, model, "test"))
+
+
+def test_run_start_queues_an_evaluation_whose_study_names_only_its_sites(trained, tmp_path):
+    home = create_server(tmp_path / "server", ServerSettings(names=("127.0.0.1",)))
+    invite(home, "north", timedelta(hours=1))
+    (tmp_path / "study.toml").write_text('federation.sites = ["north"]')
+    start(tmp_path / "study.toml", evaluated=trained[1].path, folder=home.path)
+    study = Queue(home).find(None).study
+    assert (study.evaluation_only, study.task, study.origin.sites) == (True, "cmr", ("east",))
 
 
 def test_a_simulation_goes_by_patients_and_without_records_assumes_the_worst(trained, consortium):

@@ -146,7 +146,10 @@ class Pooling:
     @cached_property
     def _baseline(self) -> Baseline:
         run = self._run
-        plan = Plan.model_validate_json(run.plan.read_bytes())
+        kept = self._work / "plan.json"  # The run's own may later lose its classifier.
+        if not kept.exists():
+            write_atomically(kept, run.plan.read_bytes())
+        plan = Plan.model_validate_json(kept.read_bytes())
         trainers = {
             site: self._cohort(site)
             for site in self._folders

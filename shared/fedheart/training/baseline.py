@@ -58,14 +58,16 @@ class Baseline:
         return 0
 
     def _keep(self, alone: Alone) -> None:
-        plan, study, chosen = self.plan, self.cohort.study, alone.progress.chosen
+        plan, study, chosen = alone.learner.plan, self.cohort.study, alone.progress.chosen
         if plan.main_stage.name not in chosen:
             raise FedheartError("There is no training patient for a baseline.")
-        if not any(CLASSIFIER in stage.trains for stage in plan.stages if stage.name in chosen):
+        learnt = {name for stage in plan.stages if stage.name in chosen for name in stage.trains}
+        if CLASSIFIER in plan.networks.keys() - learnt:
             plan = plan_for(study, plan.consortium.model_copy(update={"diagnosed": False}))
         trained = alone.learner.weights()
         weights = {tensor.name: trained[tensor.name] for tensor in layout_of(plan).tensors}
-        provenance = {"study": study.model_dump(mode="json"), "chosen_rounds": chosen}
+        unprotected = study.model_dump(mode="json", exclude={"privacy"})
+        provenance = {"study": unprotected, "chosen_rounds": chosen}
         save_model(self.model, plan, weights | self.cohort.template, provenance, {})
         self.checkpoint.unlink(missing_ok=True)
         del self._alone

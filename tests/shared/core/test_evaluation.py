@@ -5,12 +5,13 @@ import pytest
 from fedheart.cases import index_cases
 from fedheart.evaluation import evaluate
 from fedheart.figures import figure_names
+from fedheart.model import Model
 from fedheart.model_file import save_model
-from fedheart.networks import initial_weights
+from fedheart.networks import build_networks, initial_weights
 from fedheart.summary import Results
 from fedheart.tally import tally_of
 from tests.commands import fedheart, fedheart_json
-from tests.learning import plan_of, threshold_model, tiny_study
+from tests.learning import CPU, Thresholds, plan_of, threshold_model, tiny_study
 
 PLAN = plan_of(tiny_study({"spacing_mm": 2}))
 LABELS = {"rv": 1, "myo": 2, "lv": 3}
@@ -38,6 +39,17 @@ def test_a_missed_structure_lowers_the_mean_and_is_counted(tmp_path):
     rv = Results.of(tally_of(rows.values()), PLAN.structures).structures["rv"]
     assert (rv["dice"], rv["hd_mm"], rv["missed"], rv["false"]) == (0.5, 0, 1, 0)
     assert set(rows["a"]) <= figure_names(PLAN)
+
+
+def test_a_patient_whom_the_model_cannot_classify_counts_as_wrong(hospital):
+    plan = plan_of(tiny_study(), diagnosed=True)
+    networks = build_networks(plan, CPU)
+    networks["segmenter"] = Thresholds()
+    networks["segmenter"].levels.data[1:] = 9  # It finds nothing.
+    rows = evaluate(Model(plan, networks), index_cases(hospital).cases[:2]).rows
+    (row,) = rows.values()
+    assert row["correct"] == 0
+    assert [n.split("/")[2] for n in row if n.startswith("diagnosis/") and row[n]] == ["(none)"]
 
 
 def test_distances_are_in_millimetres(tmp_path):
