@@ -29,8 +29,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--at-once", type=int, default=1, help="Runs side by side.")
-    arguments = parser.parse_args()
-    options = ["--sites", 3, *(["--rounds", arguments.rounds] if arguments.rounds else [])]
+    parser.add_argument("--device", default="auto")
+    arguments = parser.parse_intermixed_args()
+    options = ["--sites", 3, "--device", arguments.device]
+    options += ["--rounds", arguments.rounds] if arguments.rounds else []
 
     print("| Run | Seed | Dice rv / myo / lv | Mean | ε spent | Seconds | A round | Up | Down |")
     print("| --- " * 9 + "|", flush=True)

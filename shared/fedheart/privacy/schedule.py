@@ -9,7 +9,8 @@ PATCHES_PER_PATIENT = 4
 NARROWING, NARROWEST = 4, 8
 """Every weight takes noise, so the networks are thin."""
 GROUPS = 4
-OPTIMISER = Optimiser(kind="adam", learning_rate=0.005)
+OPTIMISER = Optimiser(kind="adam", learning_rate=0.05)
+"""Adam divides by the size of the gradient, which is mostly noise, so the rate must be high."""
 CLIP_NORM = 0.1
 """Below nearly every gradient's norm, so that each patient gives all that the bound allows."""
 

@@ -160,3 +160,13 @@ def test_a_starting_model_keeps_its_running_statistics(cases, tmp_path):
     before, after = initial_weights(plan), learner.weights()
     unchanged = {name for name in before if np.array_equal(before[name], after[name])}
     assert unchanged == {name for name in before if "running" in name} != set()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_private_round_trains_on_a_gpu(cases, tmp_path):
+    plan = plan_of(STUDY)
+    learner = Learner(plan, Cohort(STUDY, cases, (), tmp_path), torch.device("cuda"))
+    learner.train(0, 0, seed=0)
+    before = initial_weights(plan)
+    for name, after in learner.weights().items():
+        assert np.isfinite(after).all() and not np.array_equal(after, before[name])
