@@ -11,7 +11,7 @@ from fedheart.tally import Moments, Row, Tally
 
 def paired_figures(plan: Plan, own: Row, baseline: Row) -> dict[str, float]:
     """One patient's share of the comparison."""
-    figures = {}
+    figures: dict[str, float] = {}
     for name in headlines(plan):
         if name in own and name in baseline:
             gain = own[name] - baseline[name]

@@ -135,8 +135,7 @@ class _Judged(NamedTuple):
 
 def _example(judged: Sequence[_Judged]) -> Example:
     def wrong_share(each: Example) -> float:
-        wrong = np.count_nonzero(each.predicted != each.reference)
-        return wrong / max(np.count_nonzero(each.reference), 1)
+        return np.mean(each.predicted != each.reference) / (np.mean(each.reference > 0) or 1)
 
     examples = [
         Example(

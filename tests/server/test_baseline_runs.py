@@ -8,6 +8,7 @@ from fedheart.evaluation import evaluate
 from fedheart.model import load_model
 from fedheart.model_file import read_model
 from fedheart.networks import initial_weights
+from fedheart.privacy.settings import PrivacySettings
 from fedheart.protocol import codec, wire
 from fedheart.protocol.codes import Code
 from fedheart.protocol.messages import Declined, Evaluated, Ticket
@@ -136,6 +137,13 @@ def test_a_site_trains_alone_only_for_a_study_that_says_so(data, tmp_path):
     consortium.behaviour["east"] = asked
     assert summary_of(consortium.run(tiny_study(1))).baselines is None
     assert [reply.code for reply, _ in codes] == [Code.OUTSIDE_STUDY]
+
+
+def test_baselines_follow_a_run_with_secure_aggregation(tmp_path_factory, tmp_path):
+    privacy = PrivacySettings(secure_aggregation=True)
+    study = tiny_study(1).model_copy(update={"baselines": True, "privacy": privacy})
+    run = Consortium(tmp_path, phantom_data(tmp_path_factory)).run(study)
+    assert summary_of(run).baselines.all_sites["mean_dice"].patients == 3
 
 
 def test_opting_out_erases_the_sites_report_and_the_patients_rows(done):

@@ -77,11 +77,11 @@ def evaluate(
 
 
 def _check_free(out: Path, data: Path, overwrite: bool) -> None:
-    from fedheart.report.site import NAMES
+    from fedheart.report.site import PAGE, ROWS
 
     if out.resolve().is_relative_to(data.resolve()):
         raise FedheartError(f"{out} is inside {data}, which is only read. Choose another --out.")
     if out.exists() and not out.is_dir():
         raise FedheartError(f"{out} is a file. Give --out a folder.")
-    if not overwrite and (taken := [name for name in NAMES if (out / name).exists()]):
+    if not overwrite and (taken := [name for name in (PAGE, ROWS) if (out / name).exists()]):
         raise FedheartError(f"{out / taken[0]} exists. Choose another --out, or give --overwrite.")

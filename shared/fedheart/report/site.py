@@ -20,7 +20,7 @@ from fedheart.spreadsheet import safe_csv
 from fedheart.tally import Row, Tally, tally_of
 from fedheart.tasks.clinic import Segmentation, Table
 
-NAMES = ("report.html", "patients.csv")
+PAGE, ROWS = "report.html", "patients.csv"
 
 
 def site_pages(
@@ -47,7 +47,7 @@ def site_pages(
         left_out=Table("Cases left out", ("Case", "Why"), tuple(left_out)),
         others=list(evaluation.files),
     )
-    return dict(zip(NAMES, (page, _csv(evaluation)), strict=True)) | evaluation.files
+    return {PAGE: page, ROWS: _csv(evaluation), **evaluation.files}
 
 
 def _pictures(plan: Plan, example: Example, colours: dict[str, str]) -> tuple[int, list[Tile]]:
