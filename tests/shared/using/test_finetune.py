@@ -129,6 +129,8 @@ def test_a_site_with_one_view_trains_gently(views, tmp_path):
     write_hospital(tmp_path / "data", 1, 1, 0, views)
     study = Study(task="fetal-echo", training={"channels": [8, 8], "batch_size": 1})
     plan = plan_of(study)
+    # With BatchNorm, so that there are statistics to freeze.
+    plan.networks["segmenter"] = plan.networks["segmenter"].model_copy(update={"groups": None})
     save_model(tmp_path / "model", plan, old := initial_weights(plan), {}, {})
     result = fedheart.finetune(tmp_path / "model", tmp_path / "data", tmp_path / "ours", steps=40)
     card, new = read_model(tmp_path / "ours")
