@@ -1,6 +1,6 @@
 """Time and memory of indexing 5,000 to 50,000 DICOM files, for the first time and again.
 
-    python benchmarks/dicom_index.py [--template FILE]
+    python -m benchmarks.dicom_index [--template FILE]
 
 The files are cines of 10 slices × 20 frames, one for each patient, with 8 × 8 pixels under the
 header of FILE (a classic MR image) or a minimal one. They are in the page cache. Each index runs

@@ -1,6 +1,6 @@
 """Loading one real cine (256 × 256 × 10 × 20) beside SimpleITK and MONAI.
 
-    FEDHEART_TEST_DATA=... python benchmarks/load_cine.py
+    FEDHEART_TEST_DATA=... python -m benchmarks.load_cine
 
 Each figure is the least CPU time of five runs, with the files in the page cache. The others
 return the DICOM series as one stack of 200 images: sorting it into slices and frames is left to

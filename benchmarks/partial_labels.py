@@ -1,7 +1,7 @@
 """What one echo model loses when sites annotate different structures, or hold one view each.
 
-python benchmarks/partial_labels.py structures CAMUS_FOLDER
-python benchmarks/partial_labels.py views
+python -m benchmarks.partial_labels structures CAMUS_FOLDER
+python -m benchmarks.partial_labels views
 
 Each row is a real federation with the `quick` recipe. The rows of a comparison are scored on the
 same test patients, with all of their labels, by the Dice over the images that have a structure.

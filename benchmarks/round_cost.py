@@ -1,6 +1,6 @@
 """The CPU time and memory of a round apart from training and transport, for a large model.
 
-python benchmarks/round_cost.py --weights 25_000_000 --sites 3
+python -m benchmarks.round_cost --weights 25_000_000 --sites 3
 """
 
 import argparse

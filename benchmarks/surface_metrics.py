@@ -1,6 +1,6 @@
 """Hausdorff, HD95 and average surface distance of three structures, beside MONAI.
 
-    FEDHEART_TEST_DATA=... python benchmarks/surface_metrics.py
+    FEDHEART_TEST_DATA=... python -m benchmarks.surface_metrics
 
 The references are real ACDC masks on their full grids. Each is compared with itself moved by one
 pixel (a good prediction), and with the other phase of its patient (a poor one). Times are CPU

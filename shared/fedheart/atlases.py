@@ -16,12 +16,10 @@ class Atlases(Protocol):
     sha256: str
     structures: tuple[str, ...]
     diagnoses: tuple[str, ...]
+    template: Weights
+    """What the task's view needs of them, as `template.NAME`. The model file carries it."""
 
     def __init__(self, folder: Path) -> None: ...
-
-    @property
-    def template(self) -> Weights:
-        """What the task's view needs of them, as `template.NAME`. The model file carries it."""
 
     @staticmethod
     def write_phantoms(folder: Path) -> None: ...

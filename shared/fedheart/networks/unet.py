@@ -71,7 +71,7 @@ class UNet(nn.Module):
                 coarse = functional.interpolate(coarse, scale_factor=2.0)
             features = up(levels.pop() + coarse)
         logits = _unblock(self.head(self.refine(features)), self.stride)
-        return logits[(..., *map(slice, size))]
+        return logits[:, :, *(slice(side) for side in size)]
 
 
 def _unblock(blocks: Tensor, stride: int) -> Tensor:

@@ -52,6 +52,7 @@ class Muon(torch.optim.Optimizer):
         rate, keep = self.param_groups[0]["lr"], self.settings.momentum
         shrink = 1 - rate * self.settings.weight_decay
         for parameter, state in self.state.items():
+            assert parameter.grad is not None
             momentum = state["momentum"].lerp_(parameter.grad, 1 - keep)
             direction = parameter.grad.lerp(momentum, keep).movedim(1, -1)
             matrix = _orthogonal(direction.flatten(1))

@@ -1,13 +1,12 @@
 """Phantom hospitals, each with its own scanner and its own mix of diseases."""
 
-import csv
-import json
 from pathlib import Path
 
 import nibabel
 import numpy as np
 
-from fedheart.tasks.cmr.phantoms import LV, MYO, RV, Scanner, phantom_cine
+from fedheart.tasks.cmr.phantoms import Scanner, phantom_cine
+from fedheart.tasks.phantom_folder import describe
 
 HOSPITALS = (
     (Scanner((1.6, 1.6, 10), blood=0.9, muscle=0.22, fat=1.0, noise=0.03), "NOR DCM MINF"),
@@ -41,8 +40,4 @@ def write_hospital(folder: Path, site: int, patients: int, seed: int) -> None:
                 affine = np.diag([*scanner.spacing_mm, 1])
                 nibabel.save(nibabel.Nifti1Image(voxels[..., frame], affine), folder / file)
             rows.append({"case": case, "phase": phase, **files, **patient})
-    (folder / "dataset.json").write_text(json.dumps({"labels": {"rv": RV, "myo": MYO, "lv": LV}}))
-    with (folder / "cases.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, list(rows[0]))
-        table.writeheader()
-        table.writerows(rows)
+    describe(folder, ("rv", "myo", "lv"), rows)

@@ -22,7 +22,7 @@ class StackView:
         spacing_mm = [scan.spacing_mm[axis] for axis in in_plane]
         if plan.spacing_mm is None or None in spacing_mm:
             return  # With no scale to match, the network sees the pixels as they are.
-        field_mm = np.multiply(self.source_size, spacing_mm)
+        field_mm = np.array(spacing_mm) * self.source_size
         least, most = FIELD_OF_VIEW_MM
         if field_mm.min() < least or field_mm.max() > most:
             raise FedheartError(

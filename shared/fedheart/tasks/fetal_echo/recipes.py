@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from fedheart.recipe import (
-    CLASSIFIER,
     SEGMENTER,
     Augmentation,
+    Loss,
     NetworkSpec,
     Optimiser,
     Recipe,
@@ -13,10 +13,13 @@ from fedheart.recipe import (
 )
 from fedheart.tasks.fetal_echo.anatomy import views_of
 from fedheart.tasks.fetal_echo.clinic import features
+from fedheart.tasks.recipe_parts import muon, segmentation, segmenter, with_diagnosis
 
 if TYPE_CHECKING:
     from fedheart.plan import Consortium
     from fedheart.study import Study
+
+LOSS: Loss = "exponential-logarithmic"
 
 # Shadows fall away from the probe, so a picture is never shown upside down.
 AUGMENTATION = Augmentation(
@@ -32,17 +35,6 @@ AUGMENTATION = Augmentation(
     sharpness=1,
     noise=0.06,
     ghost=0.35,
-)
-
-DIAGNOSIS = StagePlan(
-    name="diagnosis",
-    objective="classification",
-    trains=(CLASSIFIER,),
-    rounds=15,
-    steps_per_round=20,
-    batch_size=64,
-    optimiser=Optimiser(kind="sgd", learning_rate=0.05, weight_decay=0.005),
-    validations=3,
 )
 
 
@@ -65,29 +57,10 @@ def standard(study: "Study", consortium: "Consortium") -> Recipe:
 def paper(study: "Study", consortium: "Consortium") -> Recipe:
     """The published network and schedule. A round is one of its epochs: 418 images, in twos."""
     augmentation = Augmentation(warped=0.8, shift=0.2, rotation_deg=30, scale=1.22, mirror=True)
-    network = _segmenter(study, "vnet", (16, 32, 48, 64, 96, 128), stride=1, dropout=0.1, groups=8)
+    network = segmenter(study, "vnet", (16, 32, 48, 64, 96, 128), dropout=0.1, groups=8)
     sgd = Optimiser(kind="sgd", learning_rate=5e-3, schedule="restarts", floor=1e-4 / 5e-3)
-    stage = _segmentation(200, 209, 2, sgd)
+    stage = segmentation(200, 209, 2, sgd, LOSS)
     return _recipe(study, consortium, 1024, augmentation, network, stage, samples=1)
-
-
-def _segmenter(
-    study: "Study",
-    kind: str,
-    channels: tuple[int, ...],
-    stride: int,
-    dropout: float,
-    groups: int | None,
-) -> NetworkSpec:
-    return NetworkSpec(
-        kind=kind,
-        inputs=1,
-        outputs=len(study.structure_names) + 1,
-        channels=channels,
-        stride=stride,
-        dropout=dropout,
-        groups=groups,
-    )
 
 
 def _has_both_views(study: "Study") -> bool:
@@ -102,22 +75,8 @@ def _unet(
     Short rounds and GroupNorm mend that. They cost time, so other studies go without.
     """
     groups, per_round = (8, 10) if _has_both_views(study) else (None, 25)
-    network = _segmenter(study, "unet", channels, stride, dropout=0.1, groups=groups)
-    muon = Optimiser(kind="muon", learning_rate=rate, weight_decay=0.15, warmup=0.02)
-    return network, _segmentation(steps // per_round, per_round, batch_size, muon)
-
-
-def _segmentation(rounds: int, steps: int, batch_size: int, optimiser: Optimiser) -> StagePlan:
-    return StagePlan(
-        name="segmentation",
-        objective="segmentation",
-        trains=(SEGMENTER,),
-        rounds=rounds,
-        steps_per_round=steps,
-        batch_size=batch_size,
-        optimiser=optimiser,
-        loss="exponential-logarithmic",
-    )
+    network = segmenter(study, "unet", channels, stride=stride, dropout=0.1, groups=groups)
+    return network, segmentation(steps // per_round, per_round, batch_size, muon(rate, 0.15), LOSS)
 
 
 def _recipe(
@@ -125,26 +84,22 @@ def _recipe(
     consortium: "Consortium",
     side: int,
     augmentation: Augmentation,
-    segmenter: NetworkSpec,
+    network: NetworkSpec,
     stage: StagePlan,
     samples: int,
 ) -> Recipe:
-    networks, stages = {SEGMENTER: segmenter}, [stage]
-    if consortium.diagnosed and features.measurable(consortium.annotated):
-        classes = len(study.diagnosis_names)
-        networks[CLASSIFIER] = NetworkSpec(
-            kind="linear", inputs=len(features.NAMES), outputs=classes
-        )
-        stages.append(DIAGNOSIS)
-    return Recipe(
+    recipe = Recipe(
         spacing_mm=None,
         patch=(side, side),
         augmentation=augmentation,
-        networks=networks,
-        stages=tuple(stages),
+        networks={SEGMENTER: network},
+        stages=(stage,),
         samples=samples,
         turn_samples=True,
         min_piece=0.2,
         min_confidence=0.7,
         exclusive=tuple(views_of(study.structure_names).values()),
     )
+    if consortium.diagnosed and features.measurable(consortium.annotated):
+        return with_diagnosis(recipe, study, len(features.NAMES), rounds=15)
+    return recipe

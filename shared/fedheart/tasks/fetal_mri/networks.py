@@ -35,7 +35,7 @@ class AttentionUNet(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         size = image.shape[2:]
         padding = [amount for side in reversed(size) for amount in (0, -side % self.multiple)]
-        return self.network(functional.pad(image, padding))[(..., *map(slice, size))]
+        return self.network(functional.pad(image, padding))[:, :, *map(slice, size)]
 
 
 def densenet121(spec: NetworkSpec, dims: int) -> nn.Module:

@@ -1,6 +1,7 @@
 """The recipes for fetal MRI. Each is a size; the study's options choose the stages."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedheart.recipe import (
@@ -14,6 +15,7 @@ from fedheart.recipe import (
     StagePlan,
 )
 from fedheart.tasks.fetal_mri.options import VesselOptions
+from fedheart.tasks.recipe_parts import muon
 
 if TYPE_CHECKING:
     from fedheart.plan import Consortium
@@ -40,6 +42,8 @@ SEEN: dict[str, tuple[Literal["labels", "image"], ...]] = {
     "labels+image": ("labels", "image"),
     "image": ("image",),
 }
+
+_muon = partial(muon, warmup=0.03)
 
 Schedule = tuple[int, int, int, Optimiser]
 """Rounds, steps in a round, batch size and optimiser."""
@@ -79,8 +83,8 @@ class Size:
         stages = [_stage("propagation", (REGISTRATION,), self.propagation, registration)]
         if options.splitting:
             networks[SPLITTER] = segmenter
-            rounds, *rest = self.segmentation
-            stages.append(_stage("splitting", (SPLITTER,), (rounds // 3, *rest), {}))
+            shorter = self.segmentation[0] // 3, *self.segmentation[1:]
+            stages.append(_stage("splitting", (SPLITTER,), shorter, {}))
         first, last = {"both": self.mask_weights, "propagated": (0, 0), "masks": (1, 1)}[
             options.labels
         ]
@@ -129,10 +133,6 @@ def _stage(
         settings=settings,
         validations=4,
     )
-
-
-def _muon(learning_rate: float) -> Optimiser:
-    return Optimiser(kind="muon", learning_rate=learning_rate, weight_decay=0.05, warmup=0.03)
 
 
 def _adam(kind: Literal["adam", "adamw"], learning_rate: float) -> Optimiser:

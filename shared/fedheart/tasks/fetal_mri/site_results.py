@@ -52,7 +52,8 @@ def _map(subjects: Subjects) -> str:
     for atlas, name in (*enumerate(subjects.atlases.diagnoses), (None, "not recorded")):
         if (chosen := atlases == atlas).any():
             edges = np.where(tested[chosen], "black", "white")
-            axes.scatter(*points[chosen].T, s=60, edgecolors=edges, label=name)
+            x, y = points[chosen].T
+            axes.scatter(x, y, s=60, edgecolors=edges.tolist(), label=name)
     axes.set(xticks=[], yticks=[])
     axes.legend(frameon=False)
     return render("fedheart.tasks.fetal_mri", "bottleneck.html", chart=data_url(figure))

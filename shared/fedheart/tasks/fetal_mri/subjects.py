@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -40,10 +41,9 @@ def load_subject(case: Case, structures: Sequence[str]) -> LoadedCase:
 
 class Subjects:
     def __init__(self, model: Model, cohort: Cohort, mask_share: float = 1) -> None:
-        assert isinstance(cohort.atlases, VesselAtlases)
         self.model, self.cohort, self.mask_share = model, cohort, mask_share
-        self.atlases = cohort.atlases
-        self.propagator = Propagator(model, cohort.atlases)
+        self.atlases = cast(VesselAtlases, cohort.atlases)
+        self.propagator = Propagator(model, self.atlases)
 
     def atlas_of(self, case: Case) -> int | None:
         known = self.atlases.diagnoses

@@ -1,7 +1,5 @@
 """Phantom hospitals, each with its own scanner."""
 
-import csv
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from PIL import Image
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS, Fetus
 from fedheart.tasks.fetal_echo.phantoms.scanner import Scanner, phantom_loop
+from fedheart.tasks.phantom_folder import describe
 
 SCANNERS = (
     Scanner((320, 240), half_angle_deg=17, grain=1.2, speckle=0.5, gamma=1.0, shadow=0.06),
@@ -49,9 +48,4 @@ def write_hospital(
                     "split": SPLITS[number % len(SPLITS)],
                 }
             )
-    values = {name: value for value, name in enumerate(STRUCTURES, start=1)}
-    (folder / "dataset.json").write_text(json.dumps({"labels": values}))
-    with (folder / "cases.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, list(rows[0]))
-        table.writeheader()
-        table.writerows(rows)
+    describe(folder, STRUCTURES, rows)

@@ -1,7 +1,5 @@
 """Phantom hospitals, which differ in scanner, diagnoses and labels, and the phantom atlases."""
 
-import csv
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +11,7 @@ from fedheart.scans import Scan
 from fedheart.tasks.fetal_mri.atlases import MANIFEST
 from fedheart.tasks.fetal_mri.names import COA, DIAGNOSES, JOINED, RAA, STRUCTURES
 from fedheart.tasks.fetal_mri.phantoms.subject import Scanner, atlas, subject
+from fedheart.tasks.phantom_folder import describe
 
 
 class Hospital(NamedTuple):
@@ -53,11 +52,7 @@ def write_hospital(folder: Path, site: int, patients: int, seed: int) -> None:
             labels = phantom.labels if split == "test" else phantom.mask * np.uint8(values[JOINED])
             _save(folder / row["label"], labels, phantom.scan)
         rows.append({**row, "diagnosis": diagnosis, "split": split, **phantom.columns})
-    (folder / "dataset.json").write_text(json.dumps({"labels": values}))
-    with (folder / "cases.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, list(rows[0]))
-        table.writeheader()
-        table.writerows(rows)
+    describe(folder, list(values), rows)
 
 
 def write_atlases(folder: Path) -> None:
