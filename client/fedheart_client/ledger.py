@@ -11,8 +11,9 @@ from fedheart_client.policy import Policy
 
 
 class Spending(Record):
-    """One run's steps."""
+    """Steps in a row of one run."""
 
+    run: str
     study_id: str
     dataset: str
     folder: str
@@ -20,7 +21,7 @@ class Spending(Record):
 
 
 class _Book(Stored):
-    runs: dict[str, Spending]
+    entries: list[Spending]
 
 
 class Ledger:
@@ -29,12 +30,12 @@ class Ledger:
     def __init__(self, site: Path, dataset: str, folder: Path) -> None:
         self._path = site / "privacy-ledger.json"
         self._dataset, self._folder = dataset, str(folder.resolve())
-        self._runs = read_record(_Book, self._path).runs if self._path.exists() else {}
+        self._entries = read_record(_Book, self._path).entries if self._path.exists() else []
 
     def history(self, study_id: str | None = None) -> list[Steps]:
         return [
             entry.steps
-            for entry in self._runs.values()
+            for entry in self._entries
             if (entry.dataset == self._dataset or entry.folder == self._folder)
             and study_id in (None, entry.study_id)
         ]
@@ -43,7 +44,8 @@ class Ledger:
         """Refuse `count` more steps that do not fit. A run begins only if all of it would."""
         assert plan.privacy is not None
         whole = planned_steps(plan)
-        more = whole.model_copy(update={"count": count}) if run in self._runs else whole
+        begun = any(entry.run == run for entry in self._entries)
+        more = whole.model_copy(update={"count": count}) if begun else whole
         for name, limit, delta, history in (
             (
                 "the study's epsilon",
@@ -62,11 +64,15 @@ class Ledger:
 
     def charge(self, run: str, study_id: str, plan: Plan, count: int) -> None:
         """Return only once the steps are on disk."""
-        count += self._runs[run].steps.count if run in self._runs else 0
-        self._runs[run] = Spending(
-            study_id=study_id,
-            dataset=self._dataset,
-            folder=self._folder,
-            steps=planned_steps(plan).model_copy(update={"count": count}),
+        steps = planned_steps(plan).model_copy(update={"count": count})
+        new = Spending(
+            run=run, study_id=study_id, dataset=self._dataset, folder=self._folder, steps=steps
         )
-        write_record(self._path, _Book(runs=self._runs))
+        if self._entries and _kind(self._entries[-1]) == _kind(new):
+            steps = steps.model_copy(update={"count": count + self._entries.pop().steps.count})
+        self._entries.append(new.model_copy(update={"steps": steps}))
+        write_record(self._path, _Book(entries=self._entries))
+
+
+def _kind(entry: Spending) -> dict[str, object]:
+    return entry.model_dump(exclude={"steps": {"count"}})

@@ -2,6 +2,7 @@ import pytest
 
 from fedheart.fingerprint import Fingerprint, Geometry
 from fedheart.plan import make_plan
+from fedheart.privacy.settings import PrivacySettings
 from fedheart.protocol import wire
 from fedheart.protocol.messages import Checked, Effort, ModelRef, Ticket, Trained, TrainRequest
 from fedheart.tally import Moments
@@ -85,3 +86,18 @@ def test_a_reply_that_breaks_a_rule_stays(gate, reply, payload, rule):
 def test_text_put_into_a_typed_field_stays(gate):
     with pytest.raises(ValueError):
         gate.release(checked(device="Jane Doe"), b"", POLICY)
+
+
+@pytest.mark.parametrize(
+    ("privacy", "payload", "rule"),
+    [
+        (PrivacySettings(secure_aggregation=True), b"abc", "not a declared change"),
+        (PrivacySettings(secure_aggregation=True), b"", "a loss"),
+        (PrivacySettings(epsilon=1), b"abc", "a loss"),
+    ],
+)
+def test_a_protected_study_lets_out_no_bare_change_and_no_loss(gate, privacy, payload, rule):
+    study = gate.request.study.model_copy(update={"privacy": privacy})
+    gate.request = gate.request.model_copy(update={"study": study})
+    with pytest.raises(Blocked, match=rule):
+        gate.release(trained(), payload, POLICY)

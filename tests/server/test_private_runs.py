@@ -10,7 +10,7 @@ from fedheart.model_file import read_model
 from fedheart.networks import initial_weights
 from fedheart.protocol import codec, wire
 from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import Declined
+from fedheart.protocol.messages import Declined, Trained
 from fedheart.protocol.secure import Adverts
 from fedheart.study import Study
 from fedheart_client import cli
@@ -281,3 +281,16 @@ def test_a_round_asked_twice_is_paid_twice_and_the_run_still_ends(three):
     run = three.run(study_with({"epsilon": 3}, 3))
     assert fates(run, "east") == ["accepted", "accepted", "budget-spent"]
     assert all(2.98 < spent <= 3 for spent in summary_of(run).epsilon_spent.values())
+
+
+def test_a_classifier_that_fewer_than_three_sites_can_train_is_left_out(three):
+    def without_examples(call):
+        if call.ticket.step != "train" or call.ticket.stage == 0:
+            return call.honest()
+        return call.reply(Trained(ticket=call.ticket, effort=None, figures={}, seconds=0))
+
+    three.behaviour["west"] = without_examples
+    run = three.run(study_with(SECURE, 1, diagnoses=None))
+    assert not summary_of(run).plan.diagnoses
+    assert "classifier" in run.status().message
+    assert all(call.ticket.stage == 0 for _, call in three.calls if call.ticket.step in STEPS)

@@ -94,7 +94,7 @@ class Participant(Record):
         _require(len(adverts) >= circle.threshold, "named too few sites")
         self.adverts, self.place = prompt, adverts.index(own) + 1
         own_shares, pair_shares = (
-            dict(Shamir.split(circle.threshold, len(adverts), bytes.fromhex(seed)))
+            dict(Shamir.split(circle.threshold, len(adverts), bytes.fromhex(seed), ssss=False))
             for seed in (self.own_seed, self.pair_seed)
         )
         peaks = np.array(self.peaks, np.int8).tobytes()

@@ -41,7 +41,8 @@ def unmasked_mean(
     first = helpers[0][1]
     total = Ring(part)
     for place in first.shares:
-        seed = Shamir.combine([(n, bytes.fromhex(told.shares[place])) for n, told in helpers])
+        shares = [(n, bytes.fromhex(told.shares[place])) for n, told in helpers]
+        seed = Shamir.combine(shares, ssss=False)
         if place in masked:
             total.add(masked[place])
             total.add_own_mask(seed, circle.session, -1)

@@ -44,7 +44,8 @@ def _not_covered(study: Study) -> list[str]:
         "Each site's counts of training, validation and test patients and of unusable cases, of "
         "which the first also weights its change",
         "the names of the structures that it labels",
-        "how long its rounds take, and its error codes",
+        "how long its rounds take, which reflects how many patients were sampled",
+        "its error codes",
         "all validation and test figures, and the calibration and validation figures in the model "
         "file, which are exact totals over the validation and test patients",
     ]

@@ -1,5 +1,7 @@
 """The protocol of secure aggregation, with the test as its coordinator."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from Crypto.Protocol.SecretSharing import Shamir
@@ -78,8 +80,11 @@ def round_of(sites, **options):
     return Round([random_change(rng) for _ in range(sites)], **options)
 
 
+@contextmanager
 def refused(code=Code.UNPROVEN):
-    return pytest.raises(Refusal, check=lambda refusal: refusal.code is code)
+    with pytest.raises(Refusal) as raised:
+        yield
+    assert raised.value.code is code
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
