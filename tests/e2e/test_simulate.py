@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import random
 import shutil
 import signal
@@ -76,7 +77,7 @@ def started(arguments, run):
 
 def test_it_shows_progress_what_was_left_out_and_the_result(unbroken):
     done = unbroken.done
-    assert f"of {ROUNDS} rounds done, about" in done.stderr
+    assert re.search(rf"of {ROUNDS} rounds done, .*about .* left", done.stderr)
     assert done.stderr.count(f"Left out {BROKEN}") == 1
     summary = json.loads((unbroken.run / "summary.json").read_text())
     assert summary["rounds"] == ROUNDS

@@ -32,8 +32,9 @@ def test_sizes_are_those_of_an_ellipse_at_any_angle_and_pixel_shape(a, b, angle,
     labels = ellipse(a, b, angle, (0.2, y_mm)).astype(np.uint8)[..., None, None]
     _, values = assess(Segmentation(labels, ["lv"], (0.2, y_mm, None)))
     assert values["lv_area_mm2"] == pytest.approx(math.pi * a * b, rel=0.02)
-    assert values["lv_length_mm"] == pytest.approx(2 * a, abs=0.6)
-    assert values["lv_width_mm"] == pytest.approx(2 * b, abs=0.35)
+    a_pixel_at_each_end = 2 * max(0.2, y_mm)
+    assert values["lv_length_mm"] == pytest.approx(2 * a, abs=a_pixel_at_each_end)
+    assert values["lv_width_mm"] == pytest.approx(2 * b, abs=a_pixel_at_each_end)
 
 
 @pytest.mark.parametrize("centre_mm", [0, 15])
