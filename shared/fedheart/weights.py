@@ -31,7 +31,7 @@ class TensorSpec(Record):
 
 
 class Layout(Record):
-    """Where each tensor lies in one flat vector."""
+    """A model's tensors, in order."""
 
     tensors: tuple[TensorSpec, ...]
 
@@ -43,16 +43,5 @@ class Layout(Record):
         """The part that belongs to `networks`, such as those that a stage trains."""
         return Layout(tensors=tuple(t for t in self.tensors if t.network in networks))
 
-    def spans(self) -> list[tuple[TensorSpec, slice]]:
-        spans, start = [], 0
-        for tensor in self.tensors:
-            spans.append((tensor, slice(start, start + tensor.size)))
-            start += tensor.size
-        return spans
-
     def flatten(self, weights: Mapping[str, NDArray[np.float32]]) -> NDArray[np.float32]:
         return np.concatenate([weights[t.name].ravel() for t in self.tensors], dtype=np.float32)
-
-    def unflatten(self, vector: NDArray[np.float32]) -> Weights:
-        """Views of `vector`, not copies."""
-        return {tensor.name: vector[span].reshape(tensor.shape) for tensor, span in self.spans()}
