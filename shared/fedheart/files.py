@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -30,6 +31,11 @@ def write_atomically(path: Path, content: bytes | str, *, private: bool = False)
     """Replace `path` with `content`; text is written as UTF-8."""
     with replacing(path, private=private) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _sync(path: Path) -> None:

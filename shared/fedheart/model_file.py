@@ -45,10 +45,14 @@ def save_model(
     write_atomically(path, save(weights, metadata))
 
 
+def model_path(path: Path) -> Path:
+    """The model file that `path` means: itself, or the one in a run's folder."""
+    return path / "model.safetensors" if path.is_dir() else path
+
+
 def read_model(path: Path) -> tuple[ModelCard, Weights]:
     """Read a model file, or the one in a run's folder."""
-    if path.is_dir():
-        path /= "model.safetensors"
+    path = model_path(path)
     if not path.is_file():
         raise FedheartError(f"There is no model at {path}. Give a finished run's model file.")
     try:

@@ -1,6 +1,5 @@
 """A run's plan and first weights, drawn from its seed or taken from an existing model."""
 
-import hashlib
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 from fedheart.atlases import open_atlases, with_atlases
 from fedheart.config import validate
 from fedheart.errors import FedheartError
-from fedheart.files import replacing
+from fedheart.files import replacing, sha256_of
 from fedheart.fingerprint import Fingerprint
-from fedheart.model_file import read_model
+from fedheart.model_file import model_path, read_model
 from fedheart.origin import Origin
 from fedheart.plan import Plan, inherited, inherited_weights, make_plan, plan_for
 from fedheart.protocol.store import Stored, read_arrays, write_arrays
@@ -70,9 +69,8 @@ def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:
         if study.origin:  # Sites check their own records of the runs, whatever a study says.
             origin = study.origin.model_copy(update={"runs": origin.runs})
         study = study.model_copy(update={"origin": origin})
-    model = model / "model.safetensors" if model.is_dir() else model
-    with model.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    model = model_path(model)
+    sha256 = sha256_of(model)
     if study.federation.initial_model not in (None, sha256):
         raise FedheartError(
             f"{model} is not the model that the study names: its SHA-256 is {sha256}. "

@@ -1,6 +1,5 @@
 """A simulation's folder: a run, with each hospital's own folder under `sites/`."""
 
-import hashlib
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +8,8 @@ from pkgutil import resolve_name
 
 from fedheart.config import validate
 from fedheart.errors import FedheartError
+from fedheart.files import sha256_of
+from fedheart.model_file import model_path
 from fedheart.protocol.store import Stored, read_record, write_record
 from fedheart.study import Study
 from fedheart.transport.process import locked, make_private_folder
@@ -66,7 +67,8 @@ def prepare(
     if RunFolder.exists(out):
         run, setup = RunFolder(out), read_record(_Setup, _setup_file(out))
         _require_same(out, setup.study.model_dump(), study.model_dump())
-        if initial_model and _sha256(initial_model) != run.study.federation.initial_model:
+        began_from = run.study.federation.initial_model
+        if initial_model and sha256_of(model_path(initial_model)) != began_from:
             raise _different(out, "from")
         status = run.status()
         if status.state == "failed" and status.round == 0:
@@ -173,8 +175,3 @@ def _different(out: Path, what: str) -> FedheartError:
         f"{out} holds a different study (it differs in: {what}). Repeat the first command to "
         "resume it, or choose another --out."
     )
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from fedheart.config import Settings, load_toml, unknown
 from fedheart.errors import FedheartError
+from fedheart.files import sha256_of
 from fedheart.scans import Scan, read_labels, read_scan
 from fedheart.scans.scan import reading
 from fedheart.tasks.fetal_mri.names import DIAGNOSES, STRUCTURES, diagnosis_named, vessel_named
@@ -158,8 +159,8 @@ def _hash(sources: Mapping[str, _Source]) -> str:
 
 
 def _file_hash(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with reading(path):
+        return sha256_of(path)
 
 
 def _check_one_space(folder: Path, atlases: Mapping[str, tuple[Scan, np.ndarray]]) -> None:
