@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedheart.metrics.surface import distances_mm, surface
+from fedheart.metrics.surface import Surfaces
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,25 @@ def score_labels(
     """
     if predicted.shape != reference.shape:
         raise ValueError(f"Shapes differ: {predicted.shape} and {reference.shape}")
-    axes = [axis for axis, size in enumerate(reference.shape) if size > 1]
+    # In the order of memory, so that every pass runs along it.
+    order = np.argsort(np.abs(reference.strides))[::-1].tolist()
+    axes = [axis for axis in order if reference.shape[axis] > 1]
     spacing = [mm for axis in axes if spacing_mm is not None and (mm := spacing_mm[axis])]
-    predicted, reference = _cropped(predicted.squeeze(), reference.squeeze())
-    return {
-        name: _score(predicted == value, reference == value, spacing)
-        for name, value in structures.items()
-    }
+    predicted, reference = _cropped(*(a.transpose(order).squeeze() for a in (predicted, reference)))
+    scores = {name: _overlap(predicted == v, reference == v) for name, v in structures.items()}
+    if len(spacing) < len(axes):
+        return scores
+    ours, theirs = Surfaces(predicted, spacing), Surfaces(reference, spacing)
+    for name, value in structures.items():
+        if scores[name].precision is not None and scores[name].recall is not None:
+            both_ways = ours.distances_mm(value, theirs), theirs.distances_mm(value, ours)
+            scores[name] = replace(
+                scores[name],
+                hd_mm=float(max(way.max() for way in both_ways)),
+                hd95_mm=float(max(np.percentile(way, 95) for way in both_ways)),
+                asd_mm=float(np.concatenate(both_ways).mean()),
+            )
+    return scores
 
 
 def score_cine(
@@ -54,7 +66,7 @@ def score_cine(
         for t in range(reference.shape[3])
     ]
     measured = [frame for frame in frames if frame.dice is not None]
-    whole = _score(predicted, reference, [])
+    whole = _overlap(predicted, reference)
     if not measured or any(frame.hd_mm is None for frame in measured):
         return whole
     distances = np.array([(frame.hd_mm, frame.hd95_mm, frame.asd_mm) for frame in measured])
@@ -66,32 +78,19 @@ def _cropped(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Both arrays inside the box that holds all that is not zero in either."""
     either = np.logical_or(first, second)
     box = [slice(0, 0)] * either.ndim
-    # The slowest axis first: it is the cheapest to scan, and leaves less for the others.
-    for axis in np.argsort(either.strides)[::-1].tolist():
-        used = np.flatnonzero(either.any(axis=tuple(a for a in range(either.ndim) if a != axis)))
-        if len(used):
-            box[axis] = slice(used[0], used[-1] + 1)
-            either = either[(slice(None),) * axis + (box[axis],)]
-    return np.ascontiguousarray(first[tuple(box)]), np.ascontiguousarray(second[tuple(box)])
+    for axis in range(either.ndim):  # Each axis that is folded away leaves less for the next.
+        if not len(used := np.flatnonzero(either.any(axis=tuple(range(1, either.ndim))))):
+            break
+        box[axis] = slice(used[0], used[-1] + 1)
+        either = either[box[axis]].any(axis=0)
+    return first[tuple(box)].copy(), second[tuple(box)].copy()
 
 
-def _score(predicted: np.ndarray, reference: np.ndarray, spacing_mm: list[float]) -> Score:
+def _overlap(predicted: np.ndarray, reference: np.ndarray) -> Score:
     found, wanted = int(np.count_nonzero(predicted)), int(np.count_nonzero(reference))
     if not found:
         return Score(dice=0.0, recall=0.0, missed=True) if wanted else Score()
     if not wanted:
         return Score(dice=0.0, precision=0.0, false=True)
     shared = int(np.count_nonzero(predicted & reference))
-    dice, precision, recall = 2 * shared / (found + wanted), shared / found, shared / wanted
-    if len(spacing_mm) < reference.ndim:
-        return Score(dice, precision, recall)
-    ours, theirs = map(surface, _cropped(predicted, reference))
-    both_ways = distances_mm(ours, theirs, spacing_mm), distances_mm(theirs, ours, spacing_mm)
-    return Score(
-        dice,
-        precision,
-        recall,
-        hd_mm=float(max(way.max() for way in both_ways)),
-        hd95_mm=float(max(np.percentile(way, 95) for way in both_ways)),
-        asd_mm=float(np.concatenate(both_ways).mean()),
-    )
+    return Score(2 * shared / (found + wanted), shared / found, shared / wanted)

@@ -1,31 +1,40 @@
-"""Distances between the surfaces of two masks."""
+"""Distances between the surfaces of labelled structures."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
 
 
-def surface(mask: np.ndarray) -> np.ndarray:
-    """The voxels of `mask` that share a face with the background or the array's edge."""
-    padded = np.pad(mask, 1)
-    inner = mask.copy()
-    for axis in range(mask.ndim):
-        for shifted in (slice(None, -2), slice(2, None)):
-            inner &= padded[tuple(shifted if a == axis else slice(1, -1) for a in range(mask.ndim))]
-    return mask ^ inner
+class Surfaces:
+    """The labelled voxels that share a face with another value or the array's edge."""
 
+    def __init__(self, labels: np.ndarray, spacing_mm: Sequence[float]) -> None:
+        padded = np.zeros([side + 2 for side in labels.shape], labels.dtype)
+        padded[(slice(1, -1),) * labels.ndim] = labels
+        # Flattened, a step along any axis is one shift of the whole array.
+        flat, edge = padded.ravel(), np.zeros(padded.size, bool)
+        for step in (stride // padded.itemsize for stride in padded.strides):
+            differs = flat[step:] != flat[:-step]
+            edge[step:] |= differs
+            edge[:-step] |= differs
+        self._indices = np.flatnonzero(edge & (flat != 0))
+        self._values = flat[self._indices]
+        self._on_surface = flat * edge
+        self._shape, self._spacing_mm = padded.shape, spacing_mm
 
-def distances_mm(source: np.ndarray, target: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
-    """From each voxel of the surface `source` to the nearest of the surface `target`."""
-    # Shared voxels are at distance 0, and in a good prediction they are most of the surface.
-    apart = _points_mm(source & ~target, spacing_mm)
-    distances = np.zeros(np.count_nonzero(source))
-    if len(apart):
-        tree = KDTree(_points_mm(target, spacing_mm), 32, compact_nodes=False, balanced_tree=False)
-        distances[: len(apart)] = tree.query(apart)[0]
-    return distances
+    def distances_mm(self, value: int, target: "Surfaces") -> np.ndarray:
+        """From each voxel of one structure's surface to the nearest of its surface in `target`."""
+        from scipy.spatial import KDTree  # Its import is slow, and most commands never get here.
 
+        own = self._indices[self._values == value]
+        # Shared voxels are at distance 0, and in a good prediction they are most of the surface.
+        apart = own[target._on_surface[own] != value]
+        distances = np.zeros(len(own))
+        if len(apart):
+            points = self._points_mm(target._indices[target._values == value])
+            tree = KDTree(points, 48, compact_nodes=False, balanced_tree=False)
+            distances[: len(apart)] = tree.query(self._points_mm(apart))[0]
+        return distances
 
-def _points_mm(mask: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
-    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape)) * spacing_mm
+    def _points_mm(self, indices: np.ndarray) -> np.ndarray:
+        return np.column_stack(np.unravel_index(indices, self._shape)) * self._spacing_mm
