@@ -1,11 +1,13 @@
 """NIfTI 1 and 2."""
 
+import io
 import math
 from pathlib import Path
+from typing import IO
 
 import nibabel
 import numpy as np
-from nibabel.openers import ImageOpener
+from isal import igzip
 
 from fedheart.errors import FedheartError
 from fedheart.scans.grid import SPACING_TOLERANCE, spacing_of
@@ -16,9 +18,18 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Unset units mean millimetres, as every t
 _MS_PER_UNIT = {8: 1000.0, 16: 1.0, 24: 0.001}
 
 
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _open(path: Path) -> IO[bytes]:
+    """ISA-L inflates three times as fast as zlib."""
+    return igzip.open(path) if _is_gzip(path) else path.open("rb")
+
+
 def read_header(path: Path) -> nibabel.Nifti1Header:
     """The header as stored. `nibabel.load` would turn a spacing of 0 into 1 mm."""
-    with ImageOpener(str(path)) as file:
+    with _open(path) as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
     for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
         if kind.may_contain_header(start):
@@ -45,7 +56,7 @@ def read_nifti(path: Path) -> Scan:
 
 
 def _voxels(path: Path, header: nibabel.Nifti1Header) -> np.ndarray:
-    with ImageOpener(str(path)) as file:
+    with _open(path) as file:
         file.seek(max(header.get_data_offset(), header.single_vox_offset))
         data = from_stream(file, header.get_data_shape(), header.get_data_dtype())
     slope, intercept = header.get_slope_inter()
@@ -141,6 +152,7 @@ def write_nifti(path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none
     header["cal_min"] = header["cal_max"] = 0
     header.extensions.clear()
     header.set_data_offset(header.single_vox_offset)
-    with ImageOpener(str(path), "wb") as file:
-        header.write_to(file)
-        file.write(data.astype(header.get_data_dtype(), copy=False).tobytes(order="F"))
+    header.write_to(content := io.BytesIO())
+    content.write(np.ravel(data.astype(header.get_data_dtype(), copy=False), order="F").data)
+    whole = content.getbuffer()
+    path.write_bytes(igzip.compress(whole, mtime=0) if _is_gzip(path) else whole)

@@ -1,7 +1,6 @@
 """Raw voxels behind a header, read so that memory follows the file and not its claims."""
 
 import bz2
-import gzip
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -9,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 from fedheart.errors import FedheartError
 
-_CHUNK_BYTES = 1 << 24
-_OPENERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": bz2.open}
+_CHUNK_BYTES = 1 << 20
+_OPENERS: dict[str, Callable[[Any], Any]] = {"gzip": igzip.open, "bzip2": bz2.open}
 
 
 def read_voxels(
