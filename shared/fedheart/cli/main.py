@@ -1,5 +1,7 @@
 """The entry point: it finds each command by name, and turns faults into one message."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -79,6 +81,9 @@ def _root(
 def main() -> None:
     # By default torch's idle threads spin for so long that a busy machine is several times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    # Searching the libraries' objects for cycles, as they load and again at exit, takes 0.5 s.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="fedheart")
