@@ -1,0 +1,107 @@
+"""A whole real cine with its uncertainty, beside plain Monte Carlo dropout with the same network.
+
+The peer takes 15 passes over every whole image, a stack of slices at a time and channels last, and
+keeps the largest piece of each label of their mean. Costs are seconds, from the scan in memory to
+labels and uncertainty on its grid. The measures of each side go to standard error, and the
+comparison fails if they disagree.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks.inputs import cmr_model, sunnybrook_dicom
+from benchmarks.side_by_side import Bench, Row
+from fedheart import Model, Scan, load_model, read_scan
+from fedheart.hardware import has_bfloat16
+from fedheart.inference import erase_small_pieces
+from fedheart.recipe import SEGMENTER
+from fedheart.tasks.clinic import Segmentation
+from fedheart.views import view_of
+
+PASSES = 15
+TARGET = 3
+MEASURES = (
+    "lv_edv_ml",
+    "lv_esv_ml",
+    "lv_ef_pct",
+    "lv_mass_g",
+    "rv_edv_ml",
+    "rv_esv_ml",
+    "rv_ef_pct",
+)
+TOLERANCE = 0.05
+"""Of a measure's value, for volumes and mass; of the whole, for an ejection fraction."""
+
+
+@torch.no_grad()
+def plain(model: Model, scan: Scan, *, mixed: bool) -> tuple[np.ndarray, np.ndarray]:
+    network, view = deepcopy(model.networks[SEGMENTER]), view_of(scan, model.plan, model.template)
+    for module in network.modules():
+        if isinstance(module, torch.nn.Dropout2d):
+            module.train()
+    torch.manual_seed(1)
+    labels, spread = np.empty(scan.data.shape, np.uint8), np.empty(scan.data.shape, np.float16)
+    for frame in range(scan.frames):
+        stack = view.image(frame)[:, None].to(model.device, memory_format=torch.channels_last)
+        total = squares = torch.zeros((), device=model.device)
+        for _ in range(PASSES):
+            with torch.autocast(model.device.type, torch.bfloat16, mixed):
+                sample = network(stack).float().softmax(1)
+            total, squares = total + sample, squares.addcmul(sample, sample)
+        mean = total / PASSES
+        variance = (squares / PASSES - mean.square()).sum(1, keepdim=True).clamp(min=0)
+        maps = view.to_source(torch.cat([mean, variance.sqrt()], 1))
+        labels[..., frame] = maps[:-1].max(0).indices.cpu().numpy()
+        spread[..., frame] = maps[-1].cpu().numpy()
+        erase_small_pieces(labels[..., frame], 1)
+    return labels, spread
+
+
+def measures_of(model: Model, scan: Scan, labels: np.ndarray) -> dict[str, float]:
+    exam = [Segmentation(labels, model.structures, scan.spacing_mm, None)]
+    found = {m.key: m.value for m in model.task.clinic.assess(exam, {}, {}).measures}
+    return {key: round(found[key] or 0, 1) for key in MEASURES}
+
+
+def disagreements(ours: dict[str, float], theirs: dict[str, float]) -> list[str]:
+    return [
+        f"{key}: {ours[key]} against {value}"
+        for key, value in theirs.items()
+        if abs(ours[key] - value) > TOLERANCE * (100 if key.endswith("_pct") else value)
+    ]
+
+
+def compare(bench: Bench) -> Iterator[Row]:
+    model, scan = load_model(cmr_model(bench), bench.device), read_scan(sunnybrook_dicom(bench))
+    ours: dict[str, Callable[[Scan], np.ndarray]] = {
+        f"{samples} samples": partial(lambda n, scan: model.predict(scan, n).labels, samples)
+        for samples in (model.plan.samples, PASSES)
+    }
+    peers = {"float32": lambda scan: plain(model, scan, mixed=False)[0]}
+    if has_bfloat16(model.device):
+        peers["bfloat16"] = lambda scan: plain(model, scan, mixed=True)[0]
+    measures = {}
+
+    def seconds(name: str, label: Callable[[Scan], np.ndarray]) -> float:
+        label(scan.frame(0))  # The first call of a shape chooses its kernels.
+        start = time.perf_counter()
+        labels = label(scan)
+        elapsed = time.perf_counter() - start
+        measures[name] = measures_of(model, scan, labels)
+        return elapsed
+
+    costs = bench.alternate({n: partial(seconds, n, label) for n, label in (ours | peers).items()})
+    for name, values in measures.items():
+        print(f"  {name}: {values}", file=sys.stderr)
+    for name in ours:
+        for peer in peers:
+            if differing := disagreements(measures[name], measures[peer]):
+                raise RuntimeError(f"With {name}, measures differ from {peer}'s: {differing}")
+            work = f"A cine of 200 images with uncertainty, {name}"
+            yield Row(work, "s", f"{PASSES} plain passes, {peer}", costs[name], costs[peer], TARGET)
