@@ -16,10 +16,11 @@ from fedheart.protocol import wire
 from fedheart.protocol.codes import Code
 from fedheart.study import load_study
 from fedheart_client.audit import AuditLog, tell
+from fedheart_client.consent import describe
 from fedheart_client.home import SiteHome, SiteSettings
 from fedheart_client.opt_out import opt_out, read_opt_outs, runs_that_used
 from fedheart_client.policy import Policy
-from fedheart_client.studies import Studies, describe
+from fedheart_client.studies import Studies
 from fedheart_client.work import answering
 from tests.consortium import Consortium, Killed, fates, phantom_data, summary_of, tiny_study
 

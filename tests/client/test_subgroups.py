@@ -13,9 +13,10 @@ from fedheart.figures import confusion, figure_names
 from fedheart.study import Study
 from fedheart.subgroups import subgroup_figures, subgroups_of
 from fedheart.tasks import get_task
+from fedheart_client.consent import describe
 from fedheart_client.disclosure import Disclosure
 from fedheart_client.policy import Policy
-from fedheart_client.studies import StudyRecord, describe, study_id
+from fedheart_client.studies import StudyRecord, study_id
 from tests.consortium import Consortium, summary_of, tiny_study
 from tests.learning import plan_of
 

@@ -15,10 +15,11 @@ from fedheart.protocol.secure import Adverts
 from fedheart.study import Study
 from fedheart_client import cli
 from fedheart_client.audit import AuditLog, tell
+from fedheart_client.consent import describe
 from fedheart_client.home import SiteHome
 from fedheart_client.ledger import Ledger
 from fedheart_client.opt_out import opt_out
-from fedheart_client.studies import Studies, describe
+from fedheart_client.studies import Studies
 from fedheart_client.work import answering
 from fedheart_client.work.records import list_runs
 from fedheart_client.work.session import Session
