@@ -1,18 +1,23 @@
 """Small studies, cohorts and models for tests of training and inference."""
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
 from fedheart.cases import index_cases
 from fedheart.model import Model
+from fedheart.networks import layout_of
 from fedheart.plan import Consortium, make_plan, plan_for
+from fedheart.recipe import Optimiser
 from fedheart.scans import Scan
 from fedheart.study import Study
 from fedheart.training import Cohort, Learner
 
 CPU = torch.device("cpu")
 TINY = {"steps_per_round": 3, "batch_size": 2, "channels": [8, 32], "patch": 32, "spacing_mm": 5}
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def tiny_study(training=(), **settings):
@@ -54,3 +59,16 @@ class Thresholds(nn.Module):
 
 def threshold_model(plan, dropout=0.0):
     return Model(plan, nn.ModuleDict({"segmenter": Thresholds(dropout)}))
+
+
+def vector(learner):
+    return layout_of(learner.plan).flatten(learner.weights())
+
+
+def with_plain_steps(plan, **network):
+    """SGD at a constant rate, whose steps show a gradient's size as well as its direction."""
+    sgd = Optimiser(kind="sgd", learning_rate=0.1, schedule="constant")
+    stages = tuple(stage.model_copy(update={"optimiser": sgd}) for stage in plan.stages)
+    segmenter = plan.networks["segmenter"].model_copy(update=network)
+    networks = plan.networks | {"segmenter": segmenter}
+    return plan.model_copy(update={"stages": stages, "networks": networks})

@@ -60,7 +60,14 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
     with working(site):
         opt_outs, device = opt_out.enforce(site), settings.compute.device
         setting = Setting(
-            site, request.ticket.run, study, name, settings.datasets[name], opt_outs, device
+            site,
+            request.ticket.run,
+            study,
+            name,
+            settings.datasets[name],
+            opt_outs,
+            device,
+            policy.max_memory_gb,
         )
         reply, change = answer(setting, policy, request, payload)
     content = gate.release(reply, change, policy)

@@ -164,17 +164,18 @@ def _disk(home: SiteHome) -> Outcome:
 def _device(settings: SiteSettings) -> Outcome:
     import torch
 
-    from fedheart.hardware import pick_device
+    from fedheart.hardware import pick_devices
 
-    device = pick_device(settings.compute.device)
-    if device.type == "cuda":
+    devices = pick_devices(settings.compute.device)
+    if devices[0].type == "cuda":
         try:
-            torch.ones(8, device=device).sum().item()
+            for device in devices:
+                torch.ones(8, device=device).sum().item()
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
             return "failed", f"The GPU cannot compute ({cause}). Install a torch built for it."
-        gpu = torch.cuda.get_device_properties(device)
-        return "ok", f"{gpu.name}, with {gpu.total_memory / 1e9:.0f} GB."
+        gpus = map(torch.cuda.get_device_properties, devices)
+        return "ok", " ".join(f"{gpu.name}, with {gpu.total_memory / 1e9:.0f} GB." for gpu in gpus)
     if settings.compute.device == "auto" and shutil.which("nvidia-smi"):
         return "warning", (
             "There is an NVIDIA driver, but torch finds no GPU, so training will use the CPU. "

@@ -1,9 +1,10 @@
 """A site's folder: its settings, its key, and its place in a federation."""
 
+import re
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import AwareDatetime, Field, StringConstraints
+from pydantic import AwareDatetime, BeforeValidator, Field, StringConstraints
 
 from fedheart.config import Settings, load_toml
 from fedheart.errors import FedheartError
@@ -26,9 +27,17 @@ class NetworkSettings(Settings):
     """The server's address, if it has moved since the invitation."""
 
 
+def _devices(value: object) -> str:
+    names = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    one = r"(cpu|cuda(:\d+)?)"
+    if not re.fullmatch(rf"auto(:\d+)?|{one}(,{one})*", names):
+        raise ValueError('use "auto", "cpu", "cuda:N", or a list such as ["cuda:0", "cuda:1"]')
+    return names
+
+
 class ComputeSettings(Settings):
-    device: Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    """`auto` takes a GPU where there is one."""
+    device: Annotated[str, BeforeValidator(_devices)] = "auto"
+    """`auto` takes the GPUs, if there are any. The names of a list are kept between commas."""
 
     threads: int | None = Field(None, ge=1, le=1024)
     """CPU threads for training. The default is one for each core."""

@@ -55,7 +55,7 @@ class Policy(Settings):
     """The most rounds in one run."""
 
     max_memory_gb: float = Field(64, gt=0)
-    """The most memory that a plan may be estimated to need for training."""
+    """What training may take on a device, by estimate. A batch that needs more is split."""
 
     max_hours: float = Field(240, gt=0)
     """The most computing time for one study, over all of its runs."""

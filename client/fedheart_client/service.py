@@ -28,11 +28,11 @@ def serve(home: SiteHome, *, simulated: bool = False) -> None:
         if settings.compute.threads:
             os.environ.update(thread_limits(settings.compute.threads))
 
-        from fedheart.hardware import pick_device
+        from fedheart.hardware import pick_devices
         from fedheart_client.app import app
         from fedheart_client.link.node import Node
 
-        pick_device(settings.compute.device)
+        pick_devices(settings.compute.device)
         importlib.import_module("fedheart_client.work.session")  # So that no round waits for it.
         if simulated:
             _join_once_up(home, invitation)

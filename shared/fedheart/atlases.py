@@ -13,6 +13,7 @@ from fedheart.weights import Weights
 class Atlases(Protocol):
     """A task's atlas folder, read."""
 
+    folder: Path
     sha256: str
     structures: tuple[str, ...]
     diagnoses: tuple[str, ...]

@@ -1,6 +1,7 @@
 """Choosing the device, and the precision that is fastest on it."""
 
 import os
+import re
 from functools import cache
 
 import torch
@@ -9,14 +10,31 @@ from fedheart.errors import FedheartError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """`auto` is the first GPU where there is one; the others are `cpu`, `cuda` and `cuda:N`."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+    """`auto` is the first GPU where there is one; the others are `cpu`, `cuda` and `cuda:N`.
+
+    `auto:N` goes round the GPUs, so that simulated site N has one of its own while they last.
+    """
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if turn := re.fullmatch(r"auto(?::(\d+))?", name):
+        name = gpus[int(turn[1] or 0) % len(gpus)] if torch.cuda.is_available() else "cpu"
     present = ["cpu", *(["cuda"] if gpus else []), *gpus]
     if name not in present:
         raise FedheartError(f"There is no device {name!r} here. Use auto, {', '.join(present)}.")
     return torch.device(name)
+
+
+def pick_devices(names: str) -> list[torch.device]:
+    """A site's, from names between commas. `auto` is every GPU of the first one's model."""
+    if names == "auto" and torch.cuda.is_available():
+        models = list(map(torch.cuda.get_device_name, range(torch.cuda.device_count())))
+        return [torch.device("cuda", n) for n, model in enumerate(models) if model == models[0]]
+    devices = list(map(pick_device, names.split(",")))
+    gpus = {device.index or 0 for device in devices if device.type == "cuda"}
+    if gpus and len(gpus) != len(devices):
+        raise FedheartError(
+            f"The devices {names} cannot train together. Name each GPU once, and no CPU with them."
+        )
+    return devices
 
 
 @cache
@@ -32,8 +50,12 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
 
 
-def memory_for_data(device: torch.device) -> int:
-    """The bytes that training examples may take: an eighth of the device's memory."""
+def memory_bytes(device: torch.device) -> int:
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory // 8
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+        return torch.cuda.get_device_properties(device).total_memory
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory_for_data(device: torch.device) -> int:
+    """The bytes that training examples may take."""
+    return memory_bytes(device) // 8

@@ -44,7 +44,8 @@ def answer(
 
 def forget(site: Path) -> None:
     """Free the memory of a site's session."""
-    _sessions.pop(site, None)
+    if answerer := _sessions.pop(site, None):
+        answerer.session.release()
 
 
 class _Answerer:

@@ -27,9 +27,15 @@ from fedheart_client.work.records import PatientResults, RunFiles
 
 class OwnModel:
     def __init__(
-        self, files: RunFiles, plan: Plan, cohort: Callable[[], Cohort], device: torch.device
+        self,
+        files: RunFiles,
+        plan: Plan,
+        cohort: Callable[[], Cohort],
+        device: torch.device,
+        memory_gb: float,
     ) -> None:
         self._files, self._plan, self._cohort, self._device = files, plan, cohort, device
+        self._memory_gb = memory_gb
         self._start = files.work / "alone-start.npz"
         self._results = files.work / "alone-results.json"
 
@@ -63,4 +69,6 @@ class OwnModel:
         if self._plan.consortium.inherited and not start:
             raise Refusal(Code.NEEDS_MODEL, "The first model is not here, so no baseline can be.")
         checkpoint, model = self._files.work / "alone.npz", self._files.own_model
-        return Baseline(self._plan, self._cohort(), self._device, start, checkpoint, model)
+        return Baseline(
+            self._plan, self._cohort(), self._device, start, checkpoint, model, self._memory_gb
+        )

@@ -47,8 +47,8 @@ def check_limits(policy: Policy, rounds: int, hours: float, needed_gb: float = 0
     if needed_gb > policy.max_memory_gb:
         raise Refusal(
             Code.MEMORY_LIMIT,
-            f"The plan may need {needed_gb:.2g} GB, and policy.max_memory_gb is "
-            f"{policy.max_memory_gb:g}.",
+            f"The plan may need {needed_gb:.2g} GB for one patch at a time, and "
+            f"policy.max_memory_gb is {policy.max_memory_gb:g}.",
         )
 
 

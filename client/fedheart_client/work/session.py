@@ -14,7 +14,7 @@ from fedheart.errors import FedheartError
 from fedheart.evaluation import Evaluation
 from fedheart.files import write_atomically
 from fedheart.fingerprint import Fingerprint
-from fedheart.hardware import pick_device
+from fedheart.hardware import pick_devices
 from fedheart.model_file import save_model
 from fedheart.networks import layout_of
 from fedheart.origin import Origin
@@ -28,7 +28,8 @@ from fedheart.study import Study
 from fedheart.subgroups import subgroup_figures
 from fedheart.tally import Tally
 from fedheart.training import Cohort, Learner
-from fedheart.training.memory import training_memory_gb
+from fedheart.training.memory import least_memory_gb
+from fedheart.training.team import Team
 from fedheart_client.disclosure import Disclosure
 from fedheart_client.opt_out import OptOuts
 from fedheart_client.policy import Dataset, Policy
@@ -52,6 +53,7 @@ class Setting:
     dataset: Dataset
     opt_outs: OptOuts
     device: str
+    max_memory_gb: float
 
 
 class Session:
@@ -59,7 +61,8 @@ class Session:
         self.setting = setting
         self.files = RunFiles(setting.site, setting.run)
         self.models, self.replies = Models(self.files.work), Replies(self.files.work)
-        self.device = pick_device(setting.device)
+        self.devices = pick_devices(setting.device)
+        self.device = self.devices[0]
         self.plan: Plan | None = None
         self._learner: Learner | None = None
 
@@ -98,9 +101,11 @@ class Session:
         """Check the run's plan, once."""
         if plan != self.plan:
             limits.check_plan(self.setting.study, plan)
-            self.layout, self.memory_gb = layout_of(plan), training_memory_gb(plan)
+            self.layout, self.memory_gb = layout_of(plan), least_memory_gb(plan)
             self.plan, self._learner = plan, None
-            self.own_model = OwnModel(self.files, plan, lambda: self.cohort, self.device)
+            self.own_model = OwnModel(
+                self.files, plan, lambda: self.cohort, self.device, self.setting.max_memory_gb
+            )
 
     @property
     def learner(self) -> Learner:
@@ -108,8 +113,15 @@ class Session:
             assert self.plan is not None
             federation = self.setting.study.federation
             proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
-            self._learner = Learner(self.plan, self.cohort, self.device, proximal_mu)
+            team = Team(self.devices, self.files.work / "team") if self.devices[1:] else None
+            self._learner = Learner(
+                self.plan, self.cohort, self.device, proximal_mu, self.setting.max_memory_gb, team
+            )
         return self._learner
+
+    def release(self) -> None:
+        """Free the model's memory, and end its workers."""
+        self._learner = None
 
     def fingerprint(self, policy: Policy) -> Fingerprint:
         covered = self._disclosure(policy).covered(self.cohort.patients("train"))
@@ -171,7 +183,7 @@ class Session:
 
     def evaluate(self, request: EvaluateRequest, payload: bytes, policy: Policy) -> Evaluated:
         if request.ticket.step == "alone":
-            self._learner = None  # One model at a time fits the site's limit on memory.
+            self.release()  # One model at a time fits the site's limit on memory.
             left = self.own_model.advance()
             return Evaluated(ticket=request.ticket, figures={}, rounds_left=left)
         split = "test" if request.ticket.step == "test" else "validation"

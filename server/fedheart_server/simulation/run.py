@@ -58,13 +58,14 @@ def simulate(
             if status.round:
                 tell(f"Resuming after round {status.round}.")
             run.requeue()
-            for name, data in folders.items():
+            for index, (name, data) in enumerate(folders.items()):
                 given = {
                     "path": str(data),
                     "labels": sources.labels,
                     "atlases": atlases and str(atlases),
                 }
-                _configure(run, name, {key: value for key, value in given.items() if value}, device)
+                own = f"auto:{index}" if device == "auto" else device  # A GPU each, in turn.
+                _configure(run, name, {key: value for key, value in given.items() if value}, own)
             _federate(run, server_folder, pooling if study.baselines else None)
             require_finished(run)
         elif not _lacks_pooling(run):

@@ -32,11 +32,17 @@ def secret_sample(patients: Sequence[str], rate: float) -> dict[str, int]:
 
 class PrivateGradient:
     def __init__(
-        self, plan: Plan, objective: PatientObjective, parameters: Sequence[nn.Parameter]
+        self,
+        plan: Plan,
+        objective: PatientObjective,
+        parameters: Sequence[nn.Parameter],
+        passes: Sequence[int],
     ) -> None:
+        """`passes` are the parts in which a patient's patches go through the networks."""
         assert plan.privacy is not None
         self.objective, self.parameters, self.privacy = objective, parameters, plan.privacy
         self.noise_multiplier = planned_steps(plan).noise_multiplier
+        self._passes = passes
         self._sizes = [parameter.numel() for parameter in parameters]
 
     def compute(self, progress: Tensor) -> Tensor:
@@ -59,11 +65,14 @@ class PrivateGradient:
         for patient, seed in sample.items():
             torch.manual_seed(seed)
             self.objective.focus(patient)
-            loss = self.objective.loss(progress)
-            parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-            gradient = torch.cat([part.flatten() for part in parts]).double()
+            gradient, loss = torch.zeros_like(total), torch.zeros_like(progress)
+            for count in self._passes:
+                term = self.objective.loss(progress, count) * (count / sum(self._passes))
+                parts = torch.autograd.grad(term, self.parameters, materialize_grads=True)
+                gradient += torch.cat([part.flatten() for part in parts])
+                loss += term.detach()
             # A failure would tell of this patient, so a gradient that is not finite counts as 0.
             norm = gradient.norm().nan_to_num(math.inf, math.inf)
             total += gradient.nan_to_num_(0, 0, 0) * (self.privacy.clip_norm / norm).clamp(max=1)
-            losses += loss.detach().nan_to_num(0, 0, 0).clamp(-1e6, 1e6)
+            losses += loss.nan_to_num(0, 0, 0).clamp(-1e6, 1e6)
         return total, losses

@@ -1,5 +1,6 @@
 """A baseline's training: in pieces that a crash cannot undo, and ending in a model file."""
 
+import math
 import time
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,11 +32,13 @@ class Baseline:
     checkpoint: Path
     model: Path
     """Exists once the training is over."""
+    memory_gb: float = math.inf
 
     @cached_property
     def _alone(self) -> Alone:
         # It never leaves, so it needs no noise.
-        learner = Learner(self.plan.model_copy(update={"privacy": None}), self.cohort, self.device)
+        plan = self.plan.model_copy(update={"privacy": None})
+        learner = Learner(plan, self.cohort, self.device, memory_gb=self.memory_gb)
         alone = Alone(learner, self.start or initial_weights(self.plan))
         alone.resume(self.checkpoint)
         self._saved_at = time.monotonic()

@@ -23,7 +23,7 @@ class Classification:
     capturable = True
 
     def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None:
-        self.model, self.stage = model, stage
+        self.model = model
         training = _measured(model, cohort, "train").values()
         self.validation = _measured(model, cohort, "validation")
         self.patients = len(training)
@@ -35,8 +35,8 @@ class Classification:
     def begin_round(self) -> bool:
         return False
 
-    def loss(self, progress: Tensor) -> Tensor:
-        picks = torch.randint(len(self.classes), (self.stage.batch_size,), device=progress.device)
+    def loss(self, progress: Tensor, count: int) -> Tensor:
+        picks = torch.randint(len(self.classes), (count,), device=progress.device)
         features = self.features[picks]
         features = features + FEATURE_NOISE * torch.randn_like(features)
         logits = self.model.networks[CLASSIFIER](features)

@@ -103,9 +103,12 @@ class Cohort:
             device="cuda" if device.type == "cuda" else "cpu",
         )
 
+    def annotated(self, case: Case) -> tuple[str, ...]:
+        return self._facts[case.stamp].annotated
+
     def prepared(self, case: Case, plan: Plan) -> Prepared:
         tensors = self._tensors(case, plan, lambda: self.task.load(case, plan.structures))
-        return Prepared(**tensors, annotated=self._facts[case.stamp].annotated)
+        return Prepared(**tensors, annotated=self.annotated(case))
 
     def cached(
         self, case: Case, key: object, make: Callable[[], dict[str, Tensor]]

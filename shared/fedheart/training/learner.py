@@ -1,25 +1,27 @@
-"""The training loop: one round of any stage of any task."""
+"""A site's model and data: what trains one round of any stage of any task, and scores it."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
-from typing import cast
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from fedheart.evaluation import Evaluation, evaluate
+from fedheart.hardware import memory_bytes
 from fedheart.model import Model
 from fedheart.networks import build_networks, load_weights, weights_of
 from fedheart.plan import Plan
-from fedheart.recipe import StagePlan
 from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort
-from fedheart.training.graphs import captured
-from fedheart.training.objective import Objective, PatientObjective
-from fedheart.training.optimisers import Optimisers, learning_rate
+from fedheart.training.memory import patches_that_fit
+from fedheart.training.stage import PrivateStage, Stage
+from fedheart.training.team import SharedStage, Team
 from fedheart.weights import Weights
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,25 @@ class Trained:
 
 
 class Learner:
-    """A site's model and data, kept on its device for one run.
+    """Kept on its device for one run.
 
     Stages and rounds are counted from 0. Load the model's weights before a stage's first call.
     """
 
     def __init__(
-        self, plan: Plan, cohort: Cohort, device: torch.device, proximal_mu: float = 0
+        self,
+        plan: Plan,
+        cohort: Cohort,
+        device: torch.device,
+        proximal_mu: float = 0,
+        memory_gb: float = math.inf,
+        team: Team | None = None,
     ) -> None:
-        self.plan, self.cohort, self.proximal_mu = plan, cohort, proximal_mu
+        """A `team` shares each batch out. All else happens on `device`."""
+        self.plan, self.cohort, self.proximal_mu, self.team = plan, cohort, proximal_mu, team
+        self.memory_gb = min(memory_gb, memory_bytes(device) / 1e9)
         self.model = Model(plan, build_networks(plan, device), template=cohort.template)
-        self._current: _Stage | None = None
+        self._current: Stage | None = None
 
     def load(self, weights: Weights) -> None:
         """Set all of the weights, or only those named."""
@@ -52,110 +62,57 @@ class Learner:
 
     def patients(self, stage: int) -> int:
         """How many patients a change in this stage comes from. With none, do not train."""
-        return self._stage(stage).objective.patients
+        return self.stage(stage).objective.patients
 
     def train(self, stage: int, round_index: int, seed: int) -> Trained:
         """Train one round. On a CPU, the same state and seed give the same weights.
 
         Under differential privacy the seed is not used: all that is random is secret.
         """
-        return self._stage(stage).train(round_index, seed)
+        loss = self.stage(stage).train(round_index, seed)
+        return Trained(loss, self.plan.stages[stage].steps_per_round, self.patients(stage))
 
     def optimiser_state(self, stage: int) -> Weights:
-        state = self._stage(stage).optimisers.state()
+        state = self.stage(stage).optimisers.state()
         return {name: np.array(t.cpu().numpy(), order="C") for name, t in state.items()}
 
     def restore_optimiser(self, stage: int, state: Weights) -> None:
         """Put back what `optimiser_state` gave. An empty state is that of a new optimiser."""
-        for name, tensor in self._stage(stage).optimisers.state().items():
+        for name, tensor in self.stage(stage).optimisers.state().items():
             tensor.copy_(torch.tensor(state[name] if state else 0))
 
     def validate(self, stage: int) -> Rows:
-        return self._stage(stage).objective.validate()
+        return self._with_room(self.stage(stage).objective.validate)
 
     def evaluate(self, split: str, calibration: Mapping[str, float]) -> Evaluation:
         """The full evaluation, on the `validation` or the `test` patients."""
         model = replace(self.model, calibration=calibration)
-        evaluation = evaluate(model, self.cohort.split(split))
+        evaluation = self._with_room(lambda: evaluate(model, self.cohort.split(split)))
         if split == "test" and model.task.site_results:
             resolve_name(model.task.site_results)(model, self.cohort, evaluation)
         return evaluation
 
-    def _stage(self, index: int) -> "_Stage":
+    def stage(self, index: int) -> Stage:
+        """One is held at a time."""
         plan = self.plan.stages[index]
         if self._current is None or self._current.plan is not plan:
             self._current = None  # Free its examples before the next stage loads its own.
-            kind = _PrivateStage if self.plan.privacy else _Stage
-            self._current = kind(self.model, plan, self.cohort, self.proximal_mu)
+            fitting = patches_that_fit(self.plan, self.memory_gb)
+            arguments = self.model, plan, self.cohort, self.proximal_mu, fitting
+            if self.plan.privacy:
+                self._current = PrivateStage(*arguments)
+            elif self.team:
+                self._current = SharedStage(self.team, *arguments)
+            else:
+                self._current = Stage(*arguments)
         return self._current
 
-
-class _Stage:
-    def __init__(self, model: Model, plan: StagePlan, cohort: Cohort, proximal_mu: float) -> None:
-        self.model, self.plan, self.proximal_mu = model, plan, proximal_mu
-        build = resolve_name(model.task.objectives[plan.objective])
-        self.objective: Objective = build(model, plan, cohort)
-        for name, network in model.networks.items():
-            network.requires_grad_(name in plan.trains)
-        self.parameters = [p for p in model.networks.parameters() if p.requires_grad]
-        self.optimisers = Optimisers(self.parameters, plan.optimiser)
-        self.anchors = [p.detach().clone() for p in self.parameters] if proximal_mu else []
-        self.progress, self.total_loss = (torch.zeros((), device=model.device) for _ in range(2))
-        self.step: Callable[[], None] | None = None
-
-    def train(self, round_index: int, seed: int) -> Trained:
-        networks, steps = self.model.networks, self.plan.steps_per_round
-        torch.manual_seed(seed)
-        for name, network in networks.items():
-            network.train(name in self.plan.trains)
-        take_step = self._begin_round()
-        for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
-            anchor.copy_(parameter.detach())
-        self.total_loss.zero_()
-        for step in range(steps):
-            progress = (round_index + (step + 0.5) / steps) / self.plan.rounds
-            self.progress.fill_(progress)
-            self.optimisers.rate.fill_(learning_rate(self.plan.optimiser, progress))
-            take_step()
-        networks.eval()
-        return Trained(self.total_loss.item() / steps, steps, self.objective.patients)
-
-    def _begin_round(self) -> Callable[[], None]:
-        if self.objective.begin_round():
-            self.step = None
-        if self.step is None:
-            state = [*self.model.networks.state_dict().values(), *self.optimisers.state().values()]
-            as_graph = self.progress.is_cuda and self.objective.capturable
-            self.step = captured(self._step, state) if as_graph else self._step
-        return self.step
-
-    def _step(self) -> None:
-        loss = self.objective.loss(self.progress)
-        self.total_loss += loss.detach()
-        (loss + self._proximal_term()).backward()
-        self.optimisers.step()
-
-    def _proximal_term(self) -> Tensor | float:
-        """FedProx (Li et al., 2020): a pull towards the weights that the round began with."""
-        pairs = zip(self.parameters, self.anchors, strict=False)
-        return self.proximal_mu / 2 * sum((now - anchor).square().sum() for now, anchor in pairs)
-
-
-class _PrivateStage(_Stage):
-    """The optimiser sees noisy gradients alone, so its state needs no protection of its own."""
-
-    def _begin_round(self) -> Callable[[], None]:
-        from fedheart.privacy.gradients import PrivateGradient  # Opacus is slow to import.
-
-        objective = cast(PatientObjective, self.objective)
-        self.gradient = PrivateGradient(self.model.plan, objective, self.parameters)
-        for module in self.model.networks.modules():
-            if list(module.buffers(recurse=False)):
-                module.eval()  # Running statistics would take in the scans without noise.
-        return self._step
-
-    def _step(self) -> None:
-        self.total_loss += self.gradient.compute(self.progress)
-        if isinstance(pull := self._proximal_term(), Tensor):
-            pull.backward()
-        self.optimisers.step()
+    def _with_room(self, predict: Callable[[], T]) -> T:
+        """Between rounds a step keeps its memory, which on a small GPU may be all there is."""
+        try:
+            return predict()
+        except torch.OutOfMemoryError:
+            if self._current is None:
+                raise
+        self._current.release()
+        return predict()

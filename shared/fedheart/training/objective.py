@@ -24,15 +24,15 @@ class Objective(Protocol):
     def begin_round(self) -> bool:
         """Make the round's examples ready, and say whether they are in new tensors."""
 
-    def loss(self, progress: Tensor) -> Tensor:
-        """The loss on a random batch."""
+    def loss(self, progress: Tensor, count: int) -> Tensor:
+        """The mean loss on `count` random examples: a batch, or a part of one."""
 
     def validate(self) -> Rows:
         """Each validation patient's figures, with `figures.SCORE` among them."""
 
 
 class PatientObjective(Objective, Protocol):
-    """One that differential privacy can cover."""
+    """One on patches, which differential privacy can cover and several devices can share."""
 
     examples: Examples
 

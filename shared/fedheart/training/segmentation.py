@@ -33,8 +33,8 @@ class Segmentation:
     def focus(self, patient: str) -> None:
         self.examples.focus(patient)
 
-    def loss(self, progress: Tensor) -> Tensor:
-        batch = self.examples.draw(self.stage.batch_size)
+    def loss(self, progress: Tensor, count: int) -> Tensor:
+        batch = self.examples.draw(count)
         with mixed_precision(self.model.device):
             logits = self.model.networks[SEGMENTER](batch.images)
         return LOSSES[self.stage.loss](logits, batch.labels, batch.annotated)

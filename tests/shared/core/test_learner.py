@@ -2,18 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.networks import layout_of
 from fedheart.training import examples
-from tests.learning import learner_of, tiny_study
+from tests.learning import learner_of, needs_gpu, tiny_study, vector
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
-
-
-def vector(learner):
-    return layout_of(learner.plan).flatten(learner.weights())
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -68,7 +60,7 @@ def test_data_larger_than_memory_is_taken_a_share_at_a_time(hospital, tmp_path, 
     learner, shares = learner_of(tiny_study(rounds=4), hospital, tmp_path), set()
     for n in range(4):
         learner.train(0, n, seed=n)
-        bank = learner._stage(0).objective.examples.bank
+        bank = learner.stage(0).objective.examples.bank
         assert bank.images.nbytes + bank.labels.nbytes <= 200_000
         shares.add(bank.images.float().sum().item())
     assert len(shares) > 1

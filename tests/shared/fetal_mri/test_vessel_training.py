@@ -20,6 +20,7 @@ from fedheart.tasks.fetal_mri.phantoms import write_atlases
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training import Cohort, Learner
 from fedheart.training.patches import Batch
+from fedheart.training.team import Team
 from tests.learning import CPU, plan_of
 
 EXAMPLES = Path(__file__).parents[3] / "sites_config"
@@ -35,7 +36,7 @@ def site(tmp_path_factory):
     return folder
 
 
-def learner_of(site, recipe="quick", training=SMALL, refinement_steps=0, **options):
+def learner_of(site, recipe="quick", training=SMALL, refinement_steps=0.0, **options):
     """With stages of two steps."""
     study = Study(task="fetal-mri", recipe=recipe, training=training, options=options)
     atlases = open_atlases(study, site / "atlases", "")
@@ -112,7 +113,7 @@ def test_a_smaller_share_of_masks_is_part_of_a_larger(site):
 
 @pytest.mark.parametrize(("progress", "weight"), [(0.01, 0), (0.05, 0.05), (0.5, 0.65), (1, 1.3)])
 def test_the_papers_loss_adds_the_mask_term_in_steps(site, progress, weight):
-    objective = learner_of(site, "paper", {"patch": 32, "channels": [4, 8]})._stage(1).objective
+    objective = learner_of(site, "paper", {"patch": 32, "channels": [4, 8]}).stage(1).objective
     torch.manual_seed(0)
     logits, labels = torch.randn(1, 13, 6, 6, 6), torch.randint(13, (1, 1, 6, 6, 6))
     mask = torch.randint(2, labels.shape)
@@ -180,3 +181,16 @@ def test_real_organs_are_recovered_from_a_known_pose_and_warp(real_data, tmp_pat
     aligned, propagated = dice(0), dice(steps)
     print(f"Dice of each organ: aligned {np.round(aligned, 3)}, warped {np.round(propagated, 3)}")
     assert min(aligned) < 0.9 <= min(propagated)
+
+
+def test_workers_train_both_networks_on_labels_that_the_site_propagated(site, tmp_path):
+    learner = learner_of(site)
+    learner.team = Team([CPU, CPU], tmp_path)
+    learner.load({name: array + 0.001 for name, array in learner.weights().items()})
+    before, cached = learner.weights(), learner.patients(3) and set(site.glob("cache/*/*"))
+    learner.train(3, 0, seed=0)
+    moved = {
+        n.partition(".")[0] for n, now in learner.weights().items() if (now != before[n]).any()
+    }
+    assert learner.stage(3).workers and moved == FOUR_STAGES["joint"]
+    assert set(site.glob("cache/*/*")) == cached

@@ -20,7 +20,7 @@ from fedheart.study import Study
 from fedheart.tasks import task_names
 from fedheart.training import Cohort, Learner
 from tests.consortium import phantom_data
-from tests.learning import CPU, plan_of, tiny_study
+from tests.learning import CPU, needs_gpu, plan_of, tiny_study
 
 STUDY = tiny_study(privacy={"epsilon": 2, "sample_rate": 0.5})
 PROGRESS = torch.zeros(())
@@ -34,9 +34,9 @@ def cases(tmp_path_factory):
 
 def gradient_of(cases, cache, plan=None):
     learner = Learner(plan or plan_of(STUDY), Cohort(STUDY, cases, (), cache), CPU)
-    stage = learner._stage(0)
+    stage = learner.stage(0)
     learner.model.networks.train()
-    return PrivateGradient(learner.plan, stage.objective, stage.parameters)
+    return PrivateGradient(learner.plan, stage.objective, stage.parameters, stage.passes)
 
 
 def test_removing_a_patient_changes_the_clipped_sum_by_at_most_the_bound(cases, tmp_path):
@@ -162,7 +162,7 @@ def test_a_starting_model_keeps_its_running_statistics(cases, tmp_path):
     assert unchanged == {name for name in before if "running" in name} != set()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 def test_a_private_round_trains_on_a_gpu(cases, tmp_path):
     plan = plan_of(STUDY)
     learner = Learner(plan, Cohort(STUDY, cases, (), tmp_path), torch.device("cuda"))

@@ -71,8 +71,8 @@ class _Stage:
     def focus(self, patient: str) -> None:
         self.examples.focus(patient)
 
-    def loss(self, progress: Tensor) -> Tensor:
-        return self.batch_loss(self.examples.draw(self.stage.batch_size), progress)
+    def loss(self, progress: Tensor, count: int) -> Tensor:
+        return self.batch_loss(self.examples.draw(count), progress)
 
     @torch.no_grad()
     def validate(self) -> Rows:

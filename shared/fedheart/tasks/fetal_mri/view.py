@@ -24,7 +24,7 @@ class VesselAtlases:
     write_phantoms = staticmethod(phantoms.write_atlases)
 
     def __init__(self, folder: Path) -> None:
-        atlases = load_atlases(folder)
+        self.folder, atlases = folder, load_atlases(folder)
         self.sha256, self.structures = atlases.sha256, atlases.structures
         self.by_diagnosis, self.diagnoses = atlases.by_diagnosis, tuple(atlases.by_diagnosis)
 

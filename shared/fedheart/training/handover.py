@@ -1,0 +1,65 @@
+"""A cohort as another process of the site takes it over: the prepared cache, and no scan."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NoReturn, Self
+
+from fedheart.atlases import open_atlases
+from fedheart.cases import Case
+from fedheart.cases.case import Phase, Split
+from fedheart.config import Record
+from fedheart.scans.scan import ScanRef
+from fedheart.study import Study
+from fedheart.training.cohort import Cohort
+
+
+class _Case(Record):
+    name: str
+    patient: str
+    phase: Phase | None
+    split: Split
+    columns: Mapping[str, str]
+    label_files: tuple[Path, ...]
+    frame: int | None
+    label_values: Mapping[str, int]
+    stamp: str
+
+
+class Handover(Record):
+    study: Study
+    cache: Path
+    atlases: Path | None
+    cases: tuple[_Case, ...]
+    annotated: dict[str, tuple[str, ...]]
+    """By a case's stamp."""
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> Self:
+        return cls(
+            study=cohort.study,
+            cache=cohort.cache,
+            atlases=cohort.atlases.folder if cohort.atlases else None,
+            cases=tuple(_Case.model_validate(case, from_attributes=True) for case in cohort.cases),
+            annotated={case.stamp: cohort.annotated(case) for case in cohort.cases},
+        )
+
+
+class HandedCohort(Cohort):
+    """It checks and erases nothing. Whoever hands it over has prepared the cases."""
+
+    def __init__(self, handover: Handover) -> None:
+        self.study, self.task = handover.study, handover.study.task_record
+        self.cache, self._annotated = handover.cache, handover.annotated
+        self.atlases = open_atlases(self.study, handover.atlases, "again")
+        self.template = self.atlases.template if self.atlases else {}
+        self.cases = [
+            Case(**dict(case), image=ScanRef(case.name, (case.name,), _unprepared))
+            for case in handover.cases
+        ]
+
+    def annotated(self, case: Case) -> tuple[str, ...]:
+        return self._annotated[case.stamp]
+
+
+def _unprepared() -> NoReturn:
+    raise FileNotFoundError("Its prepared copy has left the site's cache.")

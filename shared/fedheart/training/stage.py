@@ -1,0 +1,150 @@
+"""The training loop: the steps of one round, on one device."""
+
+import gc
+import logging
+import math
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from fedheart.model import Model
+from fedheart.recipe import StagePlan
+from fedheart.training.cohort import Cohort
+from fedheart.training.graphs import captured
+from fedheart.training.memory import split_evenly
+from fedheart.training.objective import Objective, PatientObjective
+from fedheart.training.optimisers import Optimisers, learning_rate
+
+log = logging.getLogger(__name__)
+
+
+class Stage:
+    """A batch that does not fit goes through in several passes, whose gradients add up."""
+
+    def __init__(
+        self, model: Model, plan: StagePlan, cohort: Cohort, proximal_mu: float, fitting: int
+    ) -> None:
+        """`fitting` is the most patches that one pass may take."""
+        self.model, self.plan, self.cohort, self.proximal_mu = model, plan, cohort, proximal_mu
+        build = resolve_name(model.task.objectives[plan.objective])
+        self.objective: Objective = build(model, plan, cohort)
+        self.on_patches = hasattr(self.objective, "examples")
+        self.share = plan.batch_size
+        """This device's part of a batch."""
+        self.fitting = fitting if self.on_patches else plan.batch_size
+        for name, network in model.networks.items():
+            network.requires_grad_(name in plan.trains)
+        self.parameters = [p for p in model.networks.parameters() if p.requires_grad]
+        self.optimisers = Optimisers(self.parameters, plan.optimiser)
+        self.anchors = [p.detach().clone() for p in self.parameters] if proximal_mu else []
+        self.progress, self.total_loss = (torch.zeros((), device=model.device) for _ in range(2))
+        self._replay: Callable[[], None] | None = None
+        self._fits = False
+
+    @property
+    def passes(self) -> list[int]:
+        """The size of each in a step."""
+        return split_evenly(self.share, math.ceil(self.share / self.fitting))
+
+    def train(self, round_index: int, seed: int) -> float:
+        """The round's mean loss. Until a round has fitted, one that does not begins again."""
+        if self._fits:
+            return self.round(round_index, seed)
+        before = self.saved_state()
+        while True:
+            try:
+                loss, self._fits = self.round(round_index, seed), True
+                return loss
+            except torch.OutOfMemoryError:
+                if max(self.passes) == 1:
+                    raise
+            # Only here has the error let go of the failed pass's tensors.
+            self.release()
+            self.restore(before)
+            self.fitting = math.ceil(max(self.passes) / 2)
+            log.info("The device is out of memory. Trying %d patches in a pass.", self.fitting)
+
+    def round(self, round_index: int, seed: int) -> float:
+        networks, steps = self.model.networks, self.plan.steps_per_round
+        torch.manual_seed(seed)
+        for name, network in networks.items():
+            network.train(name in self.plan.trains)
+        take_step = self._begin_round()
+        for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
+            anchor.copy_(parameter.detach())
+        self.total_loss.zero_()
+        for step in range(steps):
+            progress = (round_index + (step + 0.5) / steps) / self.plan.rounds
+            self.progress.fill_(progress)
+            self.optimisers.rate.fill_(learning_rate(self.plan.optimiser, progress))
+            take_step()
+        networks.eval()
+        return self.total_loss.item() / steps
+
+    def step(self) -> None:
+        self._set_gradients()
+        # FedProx (Li et al., 2020): a pull towards the weights that the round began with.
+        for parameter, anchor in zip(self.parameters, self.anchors, strict=False):
+            assert parameter.grad is not None
+            parameter.grad.add_(parameter.detach() - anchor, alpha=self.proximal_mu)
+        self.optimisers.step()
+
+    def state(self) -> dict[str, Tensor]:
+        """All that a step changes."""
+        return self.model.networks.state_dict() | self.optimisers.state()
+
+    def saved_state(self) -> dict[str, Tensor]:
+        return {
+            name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for name, tensor in self.state().items()
+        }
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(saved[name])
+
+    def release(self) -> None:
+        """Give back the memory of a step. The next round takes it again."""
+        self._replay, self._fits = None, False
+        self.model.networks.zero_grad()
+        gc.collect()
+        if self.progress.is_cuda:
+            torch.cuda.synchronize(self.model.device)  # A failed capture ran on its own stream.
+            torch.cuda.empty_cache()
+
+    def _begin_round(self) -> Callable[[], None]:
+        if self.objective.begin_round():
+            self._replay = None
+        if self._replay is None and self.progress.is_cuda and self.objective.capturable:
+            self._replay = captured(self.step, list(self.state().values()))
+        return self._replay or self.step
+
+    def _set_gradients(self) -> None:
+        for count in self.passes:
+            loss = self.objective.loss(self.progress, count) * (count / self.share)
+            self.total_loss += loss.detach()
+            loss.backward()
+
+
+class PrivateStage(Stage):
+    """The optimiser sees noisy gradients alone, so its state needs no protection of its own."""
+
+    def train(self, round_index: int, seed: int) -> float:
+        """Never begun again: whether memory runs out may depend on who was sampled."""
+        return self.round(round_index, seed)
+
+    def _begin_round(self) -> Callable[[], None]:
+        from fedheart.privacy.gradients import PrivateGradient  # Opacus is slow to import.
+
+        objective = cast(PatientObjective, self.objective)
+        self.gradient = PrivateGradient(self.model.plan, objective, self.parameters, self.passes)
+        for module in self.model.networks.modules():
+            if list(module.buffers(recurse=False)):
+                module.eval()  # Running statistics would take in the scans without noise.
+        return self.step
+
+    def _set_gradients(self) -> None:
+        self.total_loss += self.gradient.compute(self.progress)
