@@ -60,6 +60,11 @@ def pool(tallies: Iterable[Mapping[str, Moments]]) -> Tally:
     return pooled
 
 
+def under(prefix: str, tally: Tally) -> Tally:
+    """The figures whose names begin with `prefix`, without it."""
+    return {name.removeprefix(prefix): m for name, m in tally.items() if name.startswith(prefix)}
+
+
 def tally_of(rows: Iterable[Row]) -> Tally:
     return pool(
         {name: Moments(n=1, sum=value, sum_sq=value**2) for name, value in row.items()}

@@ -38,7 +38,7 @@ def mean_text(moments: Moments | None, digits: int = 3) -> str:
 
 
 def p_text(p: float | None) -> str:
-    return UNKNOWN if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return UNKNOWN if p is None or np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def headline_title(name: str) -> str:

@@ -14,17 +14,24 @@ from typing import TYPE_CHECKING, Any
 
 from fedheart.config import Settings, unknown
 from fedheart.errors import FedheartError
+from fedheart.tasks.clinic import Clinic
 
 if TYPE_CHECKING:
     from fedheart.cases import Case, LoadedCase
     from fedheart.plan import Consortium
     from fedheart.recipe import Recipe
     from fedheart.study import Study
-    from fedheart.tasks.clinic import Clinic
 
 
-VENDORS = ("Canon", "GE", "Philips", "Samsung", "Siemens", "Toshiba")
-QUALITIES = ("high", "medium", "low")
+NETWORKS = {"unet": "fedheart.networks.unet:UNet", "linear": "fedheart.networks.linear:linear"}
+OBJECTIVES = {
+    "segmentation": "fedheart.training.segmentation:Segmentation",
+    "classification": "fedheart.training.classification:Classification",
+}
+SUBGROUPS: dict[str, tuple[str, ...]] = {
+    "vendor": ("Canon", "GE", "Philips", "Samsung", "Siemens", "Toshiba"),
+    "quality": ("high", "medium", "low"),
+}
 
 
 class Options(Settings):
@@ -39,15 +46,15 @@ class Options(Settings):
 class Task:
     title: str
     structures: tuple[str, ...]
-    diagnoses: tuple[str, ...]
+    diagnoses: tuple[str, ...] = ()
     recipes: Mapping[str, Callable[["Study", "Consortium"], "Recipe"]]
     view: str
     """A `fedheart.views.View`: how a scan becomes tensors and back."""
-    networks: Mapping[str, str]
+    networks: Mapping[str, str] = field(default_factory=NETWORKS.copy)
     """By kind, modules built from a `NetworkSpec` and a number of dimensions."""
-    objectives: Mapping[str, str]
+    objectives: Mapping[str, str] = field(default_factory=OBJECTIVES.copy)
     """By name, each a `fedheart.training.objective.Objective`: a stage's examples and loss."""
-    clinic: "Clinic"
+    clinic: Clinic = field(default_factory=Clinic)
     """Measurements, and the figures and reports made from them."""
     phantoms: str
     """A function with the arguments of `write_phantoms`."""
@@ -60,7 +67,7 @@ class Task:
     preparation: str = ""
     """What `view` does, in words. Model cards say it, and the `cautions`."""
     cautions: tuple[str, ...] = ()
-    subgroups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    subgroups: Mapping[str, tuple[str, ...]] = field(default_factory=SUBGROUPS.copy)
     """By column, the values on which results are reported by default, beside the diagnoses."""
     options: type[Options] = Options
     atlases: str | None = None

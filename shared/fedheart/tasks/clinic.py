@@ -5,9 +5,10 @@ Training, evaluation, `predict` and `review` know a task's measures through `Cli
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 Columns = Mapping[str, str]
 """What is recorded about a patient, under the case table's column names."""
 
+Patients = Sequence[tuple[Columns, Mapping[str, float]]]
+"""Each patient's columns and figures."""
+
+Figure = tuple[str, float]
 Calibration = Mapping[str, float]
 Spacing = Sequence[float | None]
 
@@ -58,6 +63,13 @@ class Comparison:
     annotated: frozenset[str]
     frame: int = 0
     """Which frame of `predicted` the reference belongs to."""
+
+    def pair(self) -> tuple[Segmentation, Segmentation]:
+        """That frame alone, as predicted and as drawn."""
+        scan, at = self.predicted, slice(self.frame, self.frame + 1)
+        samples = None if scan.sample_voxels is None else scan.sample_voxels[..., at]
+        ours = replace(scan, labels=scan.labels[..., at], sample_voxels=samples)
+        return ours, replace(ours, labels=self.reference[..., None])
 
 
 class Measure(Record):
@@ -152,14 +164,21 @@ class Concept:
     site: Code | None
 
 
+Cells = tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Table:
     """Plain text, ready to print."""
 
     title: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
+    header: Cells
+    rows: tuple[Cells, ...]
     note: str = ""
+
+
+def filled(tables: Iterable[Table]) -> list[Table]:
+    return [table for table in tables if table.rows]
 
 
 @dataclass(frozen=True)
@@ -172,20 +191,31 @@ class Agreement:
     reference: str | None = None
 
 
-class Clinic(Protocol):
-    joins_scans: bool
+def on_demand(function: str) -> Any:
+    """A method that is `module:function`, imported at its first call.
+
+    Tables need SciPy's statistics, whose import would slow every command by half a second.
+    """
+    return staticmethod(lambda *arguments: resolve_name(function)(*arguments))
+
+
+class Clinic:
+    """As it stands it measures nothing. A task's subclass replaces what the task has."""
+
+    joins_scans = False
     """Whether a patient's ED scan and ES scan make one exam."""
-    questions: tuple[Question, ...]
-    parts: tuple[Part, ...]
-    concepts: Mapping[str, Concept]
+    questions: tuple[Question, ...] = ()
+    parts: tuple[Part, ...] = ()
+    concepts: Mapping[str, Concept] = {}
     """By measure key. Other measures get private codes."""
-    procedure: Code
-    colours: Mapping[str, str]
+    procedure: Code = ("363679005", "SCT", "Imaging procedure")
+    colours: Mapping[str, str] = {}
     """By structure, as #rrggbb."""
-    feature_names: tuple[str, ...]
+    feature_names: tuple[str, ...] = ()
 
     def slice_axis(self, spacing_mm: Spacing) -> int:
         """The axis that a reader steps along, and that `Landmark.slice` counts."""
+        return 2
 
     def assess(
         self,
@@ -198,28 +228,37 @@ class Clinic(Protocol):
 
         It runs after each stroke in review, so it must be quick.
         """
+        return Findings()
 
     def training_frames(self, findings: Findings) -> Mapping[int, str | None]:
         """The frames that a reader vouches for by accepting an exam, each with its phase."""
+        return {0: None}
 
     def features(self, exam: Sequence[Segmentation], columns: Columns) -> np.ndarray | None:
         """The classifier's float32 input, scaled to about ±1, or None if the exam gives none."""
+        return None
 
     def figure_names(self, structures: Sequence[str]) -> frozenset[str]:
         """Every name that `figures` can give."""
+        return frozenset()
 
     def figures(
         self, comparisons: Sequence[Comparison], columns: Columns, calibration: Calibration
     ) -> dict[str, float]:
         """One patient's share of the evaluation. What cannot be had for them is left out."""
+        return {}
 
     def calibrate(self, tally: Tally) -> dict[str, float]:
         """What `assess` needs for intervals, from the pooled figures of validation patients."""
+        return {}
 
     def tables(self, tally: Tally) -> list[Table]:
         """The evaluation, from sums and counts. Tables with nothing to show are left out."""
+        return []
 
-    def agreements(self) -> list[Agreement]: ...
+    def agreements(self) -> list[Agreement]:
+        return []
 
-    def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
+    def local_tables(self, patients: Patients) -> list[Table]:
         """The tests that need each patient's columns and figures, and so stay at the site."""
+        return []

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fedheart.errors import FedheartError
-from fedheart.tasks.fetal_mri.atlases import atlas_hash, load_atlases
+from fedheart.tasks.fetal_mri.atlases import load_atlases
 from fedheart.tasks.fetal_mri.names import COA, DAA, DIAGNOSES, RAA, STRUCTURES, diagnosis_named
 from fedheart.tasks.fetal_mri.phantoms import atlas, write_atlases
 
@@ -51,7 +51,7 @@ def test_phantom_atlases_load_with_the_union_of_their_names(tmp_path):
     assert (atlases.structures, tuple(atlases.by_diagnosis)) == (STRUCTURES, DIAGNOSES)
     assert [len(np.unique(a)) - 1 for _, a in atlases.by_diagnosis.values()] == [10, 11, 11]
     np.testing.assert_array_equal(atlases.by_diagnosis[RAA][1], atlas(RAA).labels)
-    assert atlases.sha256 == atlas_hash(tmp_path / "b")
+    assert atlases.sha256 == load_atlases(tmp_path / "b").sha256
 
 
 def test_an_itk_snap_file_names_the_labels(download):
@@ -61,14 +61,14 @@ def test_an_itk_snap_file_names_the_labels(download):
 
 
 def test_the_hash_follows_content_and_meaning_but_not_file_names(download):
-    manifest, first = download / "atlases.toml", atlas_hash(download)
+    manifest, first = download / "atlases.toml", load_atlases(download).sha256
     shutil.copy(download / "t2.nii", download / "other.nii")
     manifest.write_text("# A comment\n" + MANIFEST.replace("t2.nii", "other.nii"))
-    assert atlas_hash(download) == first
+    assert load_atlases(download).sha256 == first
     hashes = {first}
     for change in (("CoA", "RAA"), ('"PVs"', ""), ("t2.nii", "labels.nii")):
         manifest.write_text(MANIFEST.replace(*change))
-        hashes.add(atlas_hash(download))
+        hashes.add(load_atlases(download).sha256)
     assert len(hashes) == 4
 
 

@@ -1,6 +1,6 @@
 """The record of the `cmr` task."""
 
-from fedheart.tasks import QUALITIES, VENDORS, Task
+from fedheart.tasks import NETWORKS, SUBGROUPS, Task
 from fedheart.tasks.cmr import recipes
 from fedheart.tasks.cmr.clinic import CLINIC
 
@@ -10,15 +10,7 @@ TASK = Task(
     diagnoses=("NOR", "DCM", "HCM", "MINF", "RV"),
     recipes={"quick": recipes.quick, "standard": recipes.standard, "paper": recipes.paper},
     view="fedheart.tasks.cmr.stack:StackView",
-    networks={
-        "unet": "fedheart.networks.unet:UNet",
-        "drn": "fedheart.networks.drn:DilatedResidualNetwork",
-        "linear": "fedheart.networks.linear:linear",
-    },
-    objectives={
-        "segmentation": "fedheart.training.segmentation:Segmentation",
-        "classification": "fedheart.training.classification:Classification",
-    },
+    networks=NETWORKS | {"drn": "fedheart.networks.drn:DilatedResidualNetwork"},
     modality="MR",
     preparation=(
         "Take one frame of a short-axis stack. Scale it so that its 1st and 99th percentiles are "
@@ -26,7 +18,7 @@ TASK = Task(
         "with antialiasing. Each slice is one image of the batch."
     ),
     clinic=CLINIC,
-    subgroups={"sex": ("female", "male"), "vendor": VENDORS, "quality": QUALITIES},
+    subgroups={"sex": ("female", "male"), **SUBGROUPS},
     phantoms="fedheart.tasks.cmr.hospitals:write_hospital",
     demo={
         "recipe": "quick",

@@ -1,6 +1,6 @@
 """The record of the `fetal-echo` task."""
 
-from fedheart.tasks import QUALITIES, VENDORS, Task
+from fedheart.tasks import NETWORKS, Task
 from fedheart.tasks.fetal_echo import recipes
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
 from fedheart.tasks.fetal_echo.clinic import CLINIC
@@ -11,15 +11,7 @@ TASK = Task(
     diagnoses=("normal", "abnormal"),
     recipes={"quick": recipes.quick, "standard": recipes.standard, "paper": recipes.paper},
     view="fedheart.tasks.fetal_echo.view:EchoView",
-    networks={
-        "unet": "fedheart.networks.unet:UNet",
-        "vnet": "fedheart.networks.vnet:VNet",
-        "linear": "fedheart.networks.linear:linear",
-    },
-    objectives={
-        "segmentation": "fedheart.training.segmentation:Segmentation",
-        "classification": "fedheart.training.classification:Classification",
-    },
+    networks=NETWORKS | {"vnet": "fedheart.networks.vnet:VNet"},
     modality="US",
     preparation=(
         "Find the imaging region of a grey frame, and set all outside it to 0. Scale it so that "
@@ -28,7 +20,6 @@ TASK = Task(
         "antialiasing. The first axis runs from left to right, and the second away from the probe."
     ),
     clinic=CLINIC,
-    subgroups={"vendor": VENDORS, "quality": QUALITIES},
     phantoms="fedheart.tasks.fetal_echo.phantoms.hospitals:write_hospital",
     demo={"recipe": "quick", "rounds": 60},
     demo_patients=40,

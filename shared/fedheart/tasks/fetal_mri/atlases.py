@@ -52,15 +52,11 @@ class _Source:
 @dataclass(frozen=True, eq=False)
 class Atlases:
     sha256: str
+    """Of the files' bytes and their meaning. File names and comments do not count."""
     structures: tuple[str, ...]
     """All that any atlas labels: known vessels in the task's order, then the others by name."""
     by_diagnosis: Mapping[str, tuple[Scan, np.ndarray]]
     """An image and its uint8 labels (x, y, z), in which `structures[i]` is i + 1."""
-
-
-def atlas_hash(folder: Path) -> str:
-    """Identify the files' bytes and their meaning. File names and comments do not count."""
-    return _hash(_sources(folder))
 
 
 def load_atlases(folder: Path) -> Atlases:

@@ -1,6 +1,6 @@
 """The record of the `fetal-mri` task."""
 
-from fedheart.tasks import QUALITIES, VENDORS, Task
+from fedheart.tasks import NETWORKS, Task
 from fedheart.tasks.fetal_mri import recipes
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.names import CAUTION, DIAGNOSES, STRUCTURES, diagnosis_named
@@ -15,7 +15,7 @@ TASK = Task(
     recipes={"quick": recipes.QUICK, "standard": recipes.STANDARD, "paper": recipes.PAPER},
     view=f"{_HERE}.view:AlignedView",
     networks={
-        "unet": "fedheart.networks.unet:UNet",
+        **NETWORKS,
         "attention-unet": f"{_HERE}.networks:AttentionUNet",
         "voxelmorph": f"{_HERE}.networks:voxelmorph",
         "densenet121": f"{_HERE}.networks:densenet121",
@@ -33,7 +33,6 @@ TASK = Task(
     ),
     cautions=(CAUTION,),
     clinic=CLINIC,
-    subgroups={"vendor": VENDORS, "quality": QUALITIES},
     phantoms=f"{_HERE}.phantoms:write_hospital",
     demo={"recipe": "quick"},
     demo_patients=35,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedheart.metrics import score_labels
-from fedheart.tasks.clinic import Calibration, Columns, Comparison, Segmentation
+from fedheart.tasks.clinic import Calibration, Columns, Comparison, Figure, Segmentation
 from fedheart.tasks.cmr.clinic import criteria
 from fedheart.tasks.cmr.clinic.anatomy import (
     PHASES,
@@ -36,8 +36,6 @@ EVALUATED = (*UNINDEXED, "lv_edvi_ml_m2", "rv_edvi_ml_m2")
 ARVC_NAMES = frozenset({"arvc", "arvd", "arvc/d", "arvd/c"})
 # Has ARVC, meets the criterion by the reference, meets it by the model.
 ARVC_CELLS = tuple(map("".join, itertools.product("01", repeat=3)))
-
-Figure = tuple[str, float]
 
 
 def figure_names(structures: Sequence[str]) -> frozenset[str]:
@@ -71,9 +69,7 @@ def figures(
     ]
     exams: dict[str, list[Segmentation]] = {"reference": [], "auto": [], "basal": []}
     for each in comparisons:
-        frame = _frame(each)
-        reference = upright(replace(frame, labels=each.reference[..., None]))
-        frame = upright(frame)
+        frame, reference = map(upright, each.pair())
         pair = frame.labels[..., 0], reference.labels[..., 0]
         basal = with_reference_base(*pair, structures, known)
         exams["auto"].append(frame)
@@ -95,12 +91,6 @@ def figures(
 
 def _needs(key: str) -> set[str]:
     return {"lv", "myo"} if "mass" in key else {QUANTITIES[key].ventricle}
-
-
-def _frame(each: Comparison) -> Segmentation:
-    scan, at = each.predicted, slice(each.frame, each.frame + 1)
-    samples = None if scan.sample_voxels is None else scan.sample_voxels[..., at]
-    return replace(scan, labels=scan.labels[..., at], sample_voxels=samples)
 
 
 def _slice_errors(

@@ -1,17 +1,16 @@
 """The paper's tests that need each patient's figures. Their results stay at the site."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import stats
 
-from fedheart.tasks.clinic import Columns, Table
+from fedheart.report.tables import UNKNOWN, p_text
+from fedheart.tasks.clinic import Cells, Patients, Table, filled
 from fedheart.tasks.cmr.clinic.anatomy import PHASES
 from fedheart.tasks.cmr.clinic.figures import EVALUATED
-from fedheart.tasks.cmr.clinic.tables import ABSENT, STRUCTURE_NAMES, Row, measure_name, p_value
-
-Patients = Sequence[tuple[Columns, Mapping[str, float]]]
+from fedheart.tasks.cmr.clinic.tables import STRUCTURE_NAMES, measure_name
 
 MIN_GROUP = 2
 
@@ -33,10 +32,10 @@ def local_tables(patients: Patients) -> list[Table]:
             f"Mean ± SD (patients), for diagnoses with at least {MIN_GROUP} patients.",
         ),
     ]
-    return [table for table in tables if table.rows]
+    return filled(tables)
 
 
-def _correction(patients: Patients) -> Iterator[Row]:
+def _correction(patients: Patients) -> Iterator[Cells]:
     figures = [
         (f"{shown} {metric_name} at {phase.upper()}", f"cmr/overlap/{name}/{phase}/{{}}/{metric}")
         for metric, metric_name in (("dice", "Dice"), ("hd_mm", "Hausdorff (mm)"))
@@ -55,10 +54,10 @@ def _correction(patients: Patients) -> Iterator[Row]:
         changes = (after - before)[after != before]
         p = stats.wilcoxon(changes, alternative=better).pvalue if changes.size else 1.0
         medians = (f"{np.median(values):.{digits}f}" for values in (before, after))
-        yield shown, str(len(pairs)), *medians, p_value(p)
+        yield shown, str(len(pairs)), *medians, p_text(p)
 
 
-def _measures_by_group(patients: Patients, groups: Sequence[str]) -> Iterator[Row]:
+def _measures_by_group(patients: Patients, groups: Sequence[str]) -> Iterator[Cells]:
     for key in EVALUATED:
         values = defaultdict(list)
         for columns, row in patients:
@@ -73,14 +72,14 @@ def _measures_by_group(patients: Patients, groups: Sequence[str]) -> Iterator[Ro
         }
         # For two groups, the F test is the two-tailed t test.
         test = "Student's t" if len(samples) == 2 else "ANOVA"
-        p = p_value(stats.f_oneway(*samples.values()).pvalue)
-        yield measure_name(key), *(cells.get(name, ABSENT) for name in groups), test, p
+        p = p_text(stats.f_oneway(*samples.values()).pvalue)
+        yield measure_name(key), *(cells.get(name, UNKNOWN) for name in groups), test, p
 
 
-def _sex_by_group(patients: Patients, groups: Sequence[str]) -> Iterator[Row]:
+def _sex_by_group(patients: Patients, groups: Sequence[str]) -> Iterator[Cells]:
     counts = Counter((columns.get("diagnosis"), columns.get("sex")) for columns, _ in patients)
     table = np.array([[counts[name, sex] for sex in ("female", "male")] for name in groups])
     recorded = table[table.any(axis=-1)] if groups else table
     if len(recorded) > 1 and recorded.any(axis=0).all():
         cells = (f"{female} of {female + male}" for female, male in table)
-        yield "Female", *cells, "Chi-squared", p_value(stats.chi2_contingency(recorded).pvalue)
+        yield "Female", *cells, "Chi-squared", p_text(stats.chi2_contingency(recorded).pvalue)

@@ -6,22 +6,20 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from fedheart.tally import Moments, Tally
-from fedheart.tasks.clinic import Table
+from fedheart.report.tables import UNKNOWN, p_text
+from fedheart.tally import Moments, Tally, under
+from fedheart.tasks.clinic import Agreement, Cells, Table, filled
 from fedheart.tasks.cmr.clinic.anatomy import PHASES, VENTRICLE_OF, VENTRICLES
 from fedheart.tasks.cmr.clinic.criteria import GRADES
 from fedheart.tasks.cmr.clinic.figures import ARVC_CELLS, EVALUATED, METHODS, PLACES
 from fedheart.tasks.cmr.clinic.measures import QUANTITIES
 
-ABSENT = "–"
 STRUCTURE_NAMES = {"lv": "LV", "myo": "Myocardium", "rv": "RV"}
 BRACKETS = "Brackets hold 95% confidence intervals."
 
-Row = tuple[str, ...]
-
 
 def pooled_tables(tally: Tally) -> list[Table]:
-    own = {name.removeprefix("cmr/"): m for name, m in tally.items() if name.startswith("cmr/")}
+    own = under("cmr/", tally)
     agreement = ("Measure", "Patients", "Mean absolute error", "Bias", "Limits", "Pearson r")
     limits = f"Bias is model less expert, and limits of agreement are bias ± 1.96 SD. {BRACKETS}"
     tables = [
@@ -66,18 +64,19 @@ def pooled_tables(tally: Tally) -> list[Table]:
             "The exact McNemar test compares the model's right answers with the expert's.",
         ),
     ]
-    return [table for table in tables if table.rows]
+    return filled(tables)
+
+
+def agreements() -> list[Agreement]:
+    return [
+        Agreement(measure_name(key), f"cmr/{key}/auto/error", f"cmr/{key}/reference")
+        for key in ("lv_edv_ml", "rv_edv_ml", "lv_ef_pct", "rv_ef_pct", "lv_mass_g")
+    ]
 
 
 def measure_name(key: str) -> str:
     quantity = QUANTITIES[key]
     return f"{quantity.ventricle.upper()} {quantity.name} ({quantity.unit})"
-
-
-def p_value(p: float) -> str:
-    if math.isnan(p):
-        return ABSENT
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _bracketed(value: float, interval: tuple[float, float] | None, digits: int) -> str:
@@ -87,15 +86,15 @@ def _bracketed(value: float, interval: tuple[float, float] | None, digits: int) 
 
 def _mean(m: Moments | None, digits: int = 1, low: float = 0, high: float = math.inf) -> str:
     if m is None:
-        return ABSENT
+        return UNKNOWN
     interval = m.interval()
     return _bracketed(m.mean, interval and (max(interval[0], low), min(interval[1], high)), digits)
 
 
-def _bland_altman(error: Moments) -> Row:
+def _bland_altman(error: Moments) -> Cells:
     bias = _mean(error, low=-math.inf)
     if error.sd is None:
-        return bias, ABSENT
+        return bias, UNKNOWN
     return bias, f"{error.mean - 1.96 * error.sd:z.1f} to {error.mean + 1.96 * error.sd:z.1f}"
 
 
@@ -106,7 +105,7 @@ def _wilson(hits: int, n: int) -> tuple[float, float]:
 
 def _percent(hits: int, n: int) -> str:
     if not n:
-        return ABSENT
+        return UNKNOWN
     low, high = _wilson(hits, n)
     return _bracketed(100 * hits / n, (100 * low, 100 * high), 0)
 
@@ -114,13 +113,13 @@ def _percent(hits: int, n: int) -> str:
 def _pearson(x: Moments | None, y: Moments | None, difference: Moments) -> str:
     """From var(x − y) = var(x) + var(y) − 2 cov(x, y), with Fisher's interval."""
     if not (x and y and x.sd and y.sd and x.n == y.n == difference.n > 3):
-        return ABSENT
+        return UNKNOWN
     r = (x.sd**2 + y.sd**2 - (difference.sd or 0) ** 2) / (2 * x.sd * y.sd)
     z, half = math.atanh(np.clip(r, -1 + 1e-12, 1 - 1e-12)), 1.959964 / math.sqrt(x.n - 3)
     return _bracketed(math.tanh(z), (math.tanh(z - half), math.tanh(z + half)), 3)
 
 
-def _agreement(tally: Tally, method: str) -> Iterator[Row]:
+def _agreement(tally: Tally, method: str) -> Iterator[Cells]:
     for key in EVALUATED:
         if error := tally.get(f"{key}/{method}/error"):
             pair = tally.get(f"{key}/{method}/value"), tally.get(f"{key}/reference")
@@ -129,14 +128,14 @@ def _agreement(tally: Tally, method: str) -> Iterator[Row]:
             yield measure_name(key), str(error.n), size, *_bland_altman(error), r
 
 
-def _coverage(tally: Tally) -> Iterator[Row]:
+def _coverage(tally: Tally) -> Iterator[Cells]:
     for key in EVALUATED:
         if covered := tally.get(f"{key}/covered"):
             share = _percent(round(covered.sum), covered.n)
             yield measure_name(key), str(covered.n), share, _mean(tally.get(f"{key}/width"))
 
 
-def _overlap(tally: Tally) -> Iterator[Row]:
+def _overlap(tally: Tally) -> Iterator[Cells]:
     for name, shown in STRUCTURE_NAMES.items():
         for phase in PHASES:
             for method, how in METHODS.items():
@@ -146,14 +145,14 @@ def _overlap(tally: Tally) -> Iterator[Row]:
                     yield shown, phase.upper(), how, str(dice.n), *scores
 
 
-def _places(tally: Tally) -> Iterator[Row]:
+def _places(tally: Tally) -> Iterator[Cells]:
     for name in VENTRICLE_OF:
         shares = [tally.get(f"slices/{name}/{place}") for place in PLACES]
         if shares[0]:
             yield STRUCTURE_NAMES[name], str(shares[0].n), *(_mean(m, high=100) for m in shares)
 
 
-def _phases(tally: Tally) -> Iterator[Row]:
+def _phases(tally: Tally) -> Iterator[Cells]:
     for v in VENTRICLES:
         for phase in PHASES:
             for method, how in METHODS.items():
@@ -166,7 +165,7 @@ def _counts(tally: Tally, names: list[str]) -> np.ndarray | None:
     return counts if counts.any() else None
 
 
-def _grades(tally: Tally) -> Iterator[Row]:
+def _grades(tally: Tally) -> Iterator[Cells]:
     pairs = [(expert, model) for expert in GRADES for model in GRADES]
     for method, how in METHODS.items():
         counts = _counts(tally, [f"tfc/{method}/{expert}/{model}" for expert, model in pairs])
@@ -175,16 +174,16 @@ def _grades(tally: Tally) -> Iterator[Row]:
         confusion = counts.reshape(len(GRADES), len(GRADES))
         n, agreed = int(counts.sum()), int(confusion.trace())
         chance = float(confusion.sum(axis=0) @ confusion.sum(axis=1)) / n**2
-        kappa = ABSENT
+        kappa = UNKNOWN
         if chance < 1:
             # The agreement's own interval carries over, and stays open at perfect agreement.
             k, low, high = ((p - chance) / (1 - chance) for p in (agreed / n, *_wilson(agreed, n)))
             kappa = _bracketed(k, (max(low, -1), high), 2)
         wrong = [f"{a} → {b}: {c}" for (a, b), c in zip(pairs, counts, strict=True) if c and a != b]
-        yield how, str(n), _percent(agreed, n), kappa, "; ".join(wrong) or ABSENT
+        yield how, str(n), _percent(agreed, n), kappa, "; ".join(wrong) or UNKNOWN
 
 
-def _diagnosis(tally: Tally) -> Iterator[Row]:
+def _diagnosis(tally: Tally) -> Iterator[Cells]:
     for level, shown in (("minor", "Minor or major"), ("major", "Major")):
         for method, how in METHODS.items():
             counts = _counts(tally, [f"arvc/{method}/{level}/{cell}" for cell in ARVC_CELLS])
@@ -192,12 +191,12 @@ def _diagnosis(tally: Tally) -> Iterator[Row]:
                 continue
             cells = counts.reshape(2, 2, 2)  # Has ARVC, expert's answer, model's answer.
             if method == "auto":
-                yield shown, "Expert", *_accuracy(cells.sum(axis=2)), ABSENT
+                yield shown, "Expert", *_accuracy(cells.sum(axis=2)), UNKNOWN
             expert_only = int(cells[1, 1, 0] + cells[0, 0, 1])
             discordant = expert_only + int(cells[1, 0, 1] + cells[0, 1, 0])
             p = stats.binomtest(expert_only, discordant).pvalue if discordant else 1.0
-            yield shown, how, *_accuracy(cells.sum(axis=1)), p_value(p)
+            yield shown, how, *_accuracy(cells.sum(axis=1)), p_text(p)
 
 
-def _accuracy(by_diagnosis: np.ndarray) -> Row:
+def _accuracy(by_diagnosis: np.ndarray) -> Cells:
     return tuple(_percent(int(by_diagnosis[i, i]), int(by_diagnosis[i].sum())) for i in (1, 0))

@@ -1,23 +1,11 @@
 """The view, key frames, sizes and ratios of a fetal heart, from its labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from fedheart.scans.anatomy import ANATOMY
-from fedheart.tally import Tally
-from fedheart.tasks.clinic import (
-    Agreement,
-    Clinic,
-    Code,
-    Columns,
-    Concept,
-    Part,
-    Question,
-    Spacing,
-    Table,
-)
+from fedheart.tasks.clinic import Clinic, Code, Concept, Question, on_demand
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES, VIEW_TITLES
-from fedheart.tasks.fetal_echo.clinic import assessment, evaluation, features
-from fedheart.tasks.fetal_echo.clinic.measures import RATIOS
+from fedheart.tasks.fetal_echo.clinic import assessment, features, figures
 
 _COLOURS = (
     "#e6194b", "#4363d8", "#f58231", "#42d4f4", "#f032e6", "#911eb4", "#ff6f61", "#469990",
@@ -35,39 +23,24 @@ _RATIOS: dict[str, Code] = {
 }
 
 
-class EchoClinic:
-    questions: tuple[Question, ...] = (Question("view", "Stated view", tuple(VIEW_TITLES)),)
-    parts: tuple[Part, ...] = ()
-    joins_scans = False
-    concepts: Mapping[str, Concept] = {
+class EchoClinic(Clinic):
+    questions = (Question("view", "Stated view", tuple(VIEW_TITLES)),)
+    concepts = {
         f"{name}_{size}": Concept(code, site)
         for name, site in _SITES.items()
         for size, code in _SIZES.items()
     } | {key: Concept(code, _SITES["heart"]) for key, code in _RATIOS.items()}
-    procedure: Code = ("433235006", "SCT", "Fetal echocardiography")
+    procedure = ("433235006", "SCT", "Fetal echocardiography")
     colours: Mapping[str, str] = dict(zip(STRUCTURES, _COLOURS, strict=True))
-    feature_names: tuple[str, ...] = features.NAMES
+    feature_names = features.NAMES
 
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)
     features = staticmethod(features.features)
-    figure_names = staticmethod(evaluation.figure_names)
-    figures = staticmethod(evaluation.figures)
-    tables = staticmethod(evaluation.tables)
-
-    def slice_axis(self, spacing_mm: Spacing) -> int:
-        return 2
-
-    def calibrate(self, tally: Tally) -> dict[str, float]:
-        """Echo measures carry no interval."""
-        return {}
-
-    def agreements(self) -> list[Agreement]:
-        return [Agreement(ratio[0], f"echo/ratio_error/{key}") for key, ratio in RATIOS.items()]
-
-    def local_tables(self, patients: Sequence[tuple[Columns, Mapping[str, float]]]) -> list[Table]:
-        """All of its evaluation can be pooled."""
-        return []
+    figure_names = staticmethod(figures.figure_names)
+    figures = staticmethod(figures.figures)
+    tables = on_demand(f"{__name__}.tables:pooled_tables")
+    agreements = on_demand(f"{__name__}.tables:agreements")
 
 
-CLINIC: Clinic = EchoClinic()
+CLINIC = EchoClinic()

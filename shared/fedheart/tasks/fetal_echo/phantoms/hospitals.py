@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS, Fetus
 from fedheart.tasks.fetal_echo.phantoms.scanner import Scanner, phantom_loop
-from fedheart.tasks.phantom_folder import describe
+from fedheart.tasks.phantom_folder import admit, describe
 
 SCANNERS = (
     Scanner((320, 240), half_angle_deg=17, grain=1.2, speckle=0.5, gamma=1.0, shadow=0.06),
@@ -25,12 +24,9 @@ def write_hospital(
 ) -> None:
     """A key frame in systole of each of `views`, for each patient."""
     rows = []
-    for kind in ("images", "labels"):
-        (folder / kind).mkdir(parents=True, exist_ok=True)
-    for number in range(patients):
-        rng = np.random.default_rng([seed, site, number])
+    for number, (patient, split, rng) in enumerate(admit(folder, site, patients, seed, SPLITS)):
         defect = DEFECTS[(site + number // 3) % len(DEFECTS)] if (site + number) % 3 == 0 else None
-        fetus, patient = Fetus.drawn(defect, rng), f"phantom-{site}-{number:03}"
+        fetus = Fetus.drawn(defect, rng)
         for view in views:
             scanner, case = SCANNERS[site % len(SCANNERS)], f"{patient}_{view}"
             pair = phantom_loop(fetus, view, scanner, [rng.uniform(0.3, 1)], rng)
@@ -45,7 +41,7 @@ def write_hospital(
                     "view": view,
                     "diagnosis": "abnormal" if defect else "normal",
                     "defect": defect,
-                    "split": SPLITS[number % len(SPLITS)],
+                    "split": split,
                 }
             )
     describe(folder, STRUCTURES, rows)

@@ -19,7 +19,6 @@ from fedheart.tasks.fetal_mri.clinic.topology import NEEDED, PATTERNS, Anatomy
 from fedheart.tasks.fetal_mri.clinic.vessels import Vessels, pieces
 from fedheart.tasks.fetal_mri.names import CAUTION, COA, DAA, RAA, VESSEL_TITLES, diagnosis_named
 
-SLICE_AXIS = 2
 PICTURES = 6
 MAX_ISLAND_SHARE = 0.15
 TITLES = {COA: "Suspected coarctation", RAA: "Right arch", DAA: "Double arch"}
@@ -119,7 +118,7 @@ def _landmarks(scan: Segmentation) -> Iterator[Landmark]:
     """Slices spread through the arch and the duct, or through all that is labelled."""
     labels = scan.labels[..., 0]
     arch = np.isin(labels, [n for n, name in enumerate(scan.structures, 1) if name in ("ao", "ad")])
-    held = np.nonzero(arch if arch.any() else labels)[SLICE_AXIS]
+    held = np.nonzero(arch if arch.any() else labels)[2]
     if held.size:
         for z in np.unique(np.quantile(held, np.linspace(0.1, 0.9, PICTURES)).astype(int)):
             yield Landmark(name="As stored", frame=0, slice=int(z))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fedheart.metrics import score_labels
-from fedheart.tasks.clinic import Calibration, Columns, Comparison
+from fedheart.tasks.clinic import Calibration, Columns, Comparison, Figure
 from fedheart.tasks.fetal_mri.clinic import assessment
 from fedheart.tasks.fetal_mri.clinic.diameters import RATIO, SEGMENTS, measures
 from fedheart.tasks.fetal_mri.clinic.topology import NEEDED
@@ -22,8 +22,6 @@ SCORES = (1, 2, 3)
 MEASURED = (*(f"{name}_diameter_mm" for name in SEGMENTS), RATIO)
 # The topology score is 3, and the classifier's disagreement flagged the case.
 FLAG_CELLS = ("00", "01", "10", "11")
-
-Figure = tuple[str, float]
 
 
 def figure_names(structures: Sequence[str]) -> frozenset[str]:

@@ -1,20 +1,16 @@
 """The paper's tests that need each patient's figures. Their results stay at the site."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 from scipy import stats
 
 from fedheart.figures import PROPAGATED
 from fedheart.report.local_tests import MIN_GROUP, mean_with_interval
 from fedheart.report.tables import UNKNOWN, p_text
-from fedheart.tasks.clinic import Columns, Table
+from fedheart.tasks.clinic import Cells, Patients, Table, filled
 from fedheart.tasks.fetal_mri.clinic.figures import PREFIX
-from fedheart.tasks.fetal_mri.clinic.tables import Row
 from fedheart.tasks.fetal_mri.names import VESSEL_TITLES, diagnosis_named
-
-Patients = Sequence[tuple[Columns, Mapping[str, float]]]
 
 SUBGROUPS = {
     "Image quality": ("quality", "image_quality"),
@@ -54,27 +50,26 @@ def local_tables(patients: Patients) -> list[Table]:
             f"{method} p is from a two-sided Mann–Whitney U test.",
         ),
     ]
-    return [table for table in tables if table.rows]
+    return filled(tables)
 
 
 def mann_whitney(first: Sequence[float], second: Sequence[float]) -> str:
     if min(len(first), len(second)) < MIN_GROUP:
         return UNKNOWN
-    p = stats.mannwhitneyu(first, second).pvalue
-    return p_text(None if np.isnan(p) else p)
+    return p_text(stats.mannwhitneyu(first, second).pvalue)
 
 
 def _values(patients: Patients, name: str) -> list[float]:
     return [row[name] for _, row in patients if name in row]
 
 
-def _overall(patients: Patients) -> Iterator[Row]:
+def _overall(patients: Patients) -> Iterator[Cells]:
     for title, name in FIGURES.items():
         if len(values := _values(patients, name)) >= MIN_GROUP:
             yield title, str(len(values)), mean_with_interval(values)
 
 
-def _subgroups(patients: Patients) -> Iterator[Row]:
+def _subgroups(patients: Patients) -> Iterator[Cells]:
     for kind, keys in SUBGROUPS.items():
         groups = defaultdict(list)
         for columns, row in patients:
@@ -91,7 +86,7 @@ def _subgroups(patients: Patients) -> Iterator[Row]:
                     yield f"{kind}: {group}", title, *summary, p
 
 
-def _against_propagation(patients: Patients) -> Iterator[Row]:
+def _against_propagation(patients: Patients) -> Iterator[Cells]:
     for vessel, title in VESSEL_TITLES.items():
         names = f"{PROPAGATED}/{vessel}", f"dice/{vessel}"
         both = [(columns, row) for columns, row in patients if all(n in row for n in names)]

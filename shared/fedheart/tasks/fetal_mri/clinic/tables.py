@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from fedheart.report.tables import UNKNOWN, mean_text
-from fedheart.tally import Tally
-from fedheart.tasks.clinic import Table
+from fedheart.tally import Tally, under
+from fedheart.tasks.clinic import Agreement, Cells, Table, filled
 from fedheart.tasks.fetal_mri.clinic.diameters import RATIO_TITLE, SEGMENTS
 from fedheart.tasks.fetal_mri.clinic.figures import (
     FLAG_CELLS,
@@ -15,8 +15,6 @@ from fedheart.tasks.fetal_mri.clinic.figures import (
     SCORES,
 )
 from fedheart.tasks.fetal_mri.names import CAUTION
-
-Row = tuple[str, ...]
 
 MEASURE_TITLES = dict(
     zip(MEASURED, (*(f"{title}, mm" for title in SEGMENTS.values()), RATIO_TITLE), strict=True)
@@ -30,7 +28,7 @@ _MEANINGS = (
 
 
 def pooled_tables(tally: Tally) -> list[Table]:
-    own = {name.removeprefix(PREFIX): m for name, m in tally.items() if name.startswith(PREFIX)}
+    own = under(PREFIX, tally)
     tables = [
         Table(
             "Vessels together",
@@ -58,30 +56,37 @@ def pooled_tables(tally: Tally) -> list[Table]:
         ),
         Table("What these results cannot show", ("Coarctation",), ((CAUTION,),)),
     ]
-    return [table for table in tables if table.rows]
+    return filled(tables)
 
 
-def _overlap(tally: Tally) -> Iterator[Row]:
+def agreements() -> list[Agreement]:
+    return [
+        Agreement(title, f"{PREFIX}{key}/error", f"{PREFIX}{key}/reference")
+        for key, title in MEASURE_TITLES.items()
+    ]
+
+
+def _overlap(tally: Tally) -> Iterator[Cells]:
     for group, title in GROUPS.items():
         if dice := tally.get(f"{group}/dice"):
             means = (mean_text(tally.get(f"{group}/{m}"), 2 if "mm" in m else 3) for m in METRICS)
             yield title, str(dice.n), *means
 
 
-def _topology(tally: Tally) -> Iterator[Row]:
+def _topology(tally: Tally) -> Iterator[Cells]:
     for score, meaning in zip(SCORES, _MEANINGS, strict=True):
         if cell := tally.get(f"topology/{score}"):
             yield str(score), meaning, f"{cell.sum:.0f}", f"{cell.mean:.0%}"
 
 
-def _flags(tally: Tally) -> Iterator[Row]:
+def _flags(tally: Tally) -> Iterator[Cells]:
     counts = [f"{tally[name].sum:.0f}" for c in FLAG_CELLS if (name := f"flag/{c}") in tally]
     if len(counts) == len(FLAG_CELLS):
         yield "1 or 2", *counts[:2]
         yield "3", *counts[2:]
 
 
-def _diameters(tally: Tally) -> Iterator[Row]:
+def _diameters(tally: Tally) -> Iterator[Cells]:
     for key, title in MEASURE_TITLES.items():
         reference, error = tally.get(f"{key}/reference"), tally.get(f"{key}/error")
         if reference and error:

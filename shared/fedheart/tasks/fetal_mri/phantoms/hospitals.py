@@ -11,7 +11,7 @@ from fedheart.scans import Scan
 from fedheart.tasks.fetal_mri.atlases import MANIFEST
 from fedheart.tasks.fetal_mri.names import COA, DIAGNOSES, JOINED, RAA, STRUCTURES
 from fedheart.tasks.fetal_mri.phantoms.subject import Scanner, atlas, subject
-from fedheart.tasks.phantom_folder import describe
+from fedheart.tasks.phantom_folder import SPLITS, admit, describe
 
 
 class Hospital(NamedTuple):
@@ -26,23 +26,17 @@ HOSPITALS = (
     Hospital(Scanner(0.6, 0.04, 0.2, 0.85, 4000, deformable=0.2, masked=False), (COA, RAA), 0.9),
     Hospital(Scanner(0.45, 0.05, 0.16, 1.15, 600, deformable=0.3, masked=True), DIAGNOSES, 0),
 )
-SPLITS = ("train", "validation", "test", "train", "train")
-"""Dealt in turn, so that even three patients fill every split."""
 
 
 def write_hospital(folder: Path, site: int, patients: int, seed: int) -> None:
     hospital = HOSPITALS[site % len(HOSPITALS)]
-    for kind in ("images", "labels"):
-        (folder / kind).mkdir(parents=True, exist_ok=True)
     diagnoses = {
         split: _shuffled(hospital.diagnoses, np.random.default_rng([seed, site, number, 1]))
         for number, split in enumerate(dict.fromkeys(SPLITS))
     }
     values = {name: value for value, name in enumerate((*STRUCTURES, JOINED), 1)}
     rows = []
-    for number in range(patients):
-        rng = np.random.default_rng([seed, site, number])
-        name, split = f"phantom-{site}-{number:03}", SPLITS[number % len(SPLITS)]
+    for name, split, rng in admit(folder, site, patients, seed):
         diagnosis = next(diagnoses[split])
         phantom = subject(diagnosis, hospital.scanner, rng)
         row = {"case": name, "patient": name, "image": f"images/{name}.nii.gz", "label": ""}
