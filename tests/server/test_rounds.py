@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from fedheart.errors import FedheartError
 from fedheart.figures import SCORE
 from fedheart.model_file import read_model
 from fedheart.protocol.codes import Code
+from fedheart.protocol.store import Allowance
 from fedheart.tally import Moments
 from fedheart_client.work import answering
 from tests.consortium import (
@@ -108,12 +110,55 @@ def stopped_in_round(consortium, number):
     return run
 
 
-def test_a_damaged_model_file_costs_one_round(pair, unbroken):
+def test_a_damaged_model_file_is_made_again_from_the_one_before(pair, unbroken):
     run = stopped_in_round(pair, 4)
     newest = max((run.checkpoints / "models").iterdir(), key=lambda path: path.stat().st_mtime)
     newest.write_bytes(newest.read_bytes()[:500])
     assert weights_hash(pair.resume(run).model) == weights_hash(unbroken[1].model)
-    assert "goes on from the last good round, 2" in run.status().message
+    assert run.status().message is None
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(Allowance, "FREE_BYTES", 0)
+    monkeypatch.setattr(Allowance, "BYTES_A_SECOND", 1e-9)
+
+
+def test_state_too_large_to_write_each_round_is_still_carried_on(pair, unbroken, as_if_large):
+    run = stopped_in_round(pair, 4)
+    work = pair.sites["east"] / "runs" / run.id / "work"
+    for file in (*run.checkpoints.glob("*.npz"), *work.glob("replies/*.npz")):
+        assert not [name for name in np.load(file) if name.startswith("residual")]
+    assert weights_hash(pair.run(STUDY).model) == weights_hash(unbroken[1].model)
+
+
+def test_a_large_model_loses_no_round_when_everything_is_killed(pair, as_if_large):
+    def die(call):
+        if call.is_round(11):
+            pair.behaviour.clear()
+            for site in pair.sites.values():
+                answering.forget(site)
+            raise Killed
+        return call.honest()
+
+    pair.behaviour["north"] = die
+    run = pair.create(tiny_study(24))
+    with pytest.raises(Killed):
+        pair.resume(run)
+    assert run.status().round == 10
+    pair.resume(run)
+    assert fates(run, "east") == fates(run, "north") == ["accepted"] * 24
+    assert any(call.payload and call.request.model.payload == "whole" for _, call in pair.calls)
+    for site in pair.sites.values():
+        assert weights_hash(site / "runs" / run.id / "model.safetensors") == weights_hash(run.model)
+
+
+def test_long_rounds_pay_for_writing_more(monkeypatch):
+    clock = iter([0, 2, 4, 34])
+    monkeypatch.setattr("fedheart.protocol.store.time", SimpleNamespace(monotonic=clock.__next__))
+    allowance = Allowance()
+    sizes = [10**12, 200_000_000, 50_000_000, 200_000_000]
+    assert [allowance.covers(size) for size in sizes] == [True, False, True, True]
 
 
 def test_with_no_whole_checkpoint_the_run_says_so_and_overwrites_nothing(pair):

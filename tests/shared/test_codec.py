@@ -67,7 +67,8 @@ def test_a_variance_arrives_as_its_bfloat16_and_so_is_never_negative(variance):
     part, old = Part({}, {"var": (9,)}), {"var": np.full(9, 1e6, np.float32)}
     payload = codec.encode(part, codec.differences(part, {"var": variance}, old), 1.25, {})
     expected = torch.tensor(variance).bfloat16().float().numpy()
-    np.testing.assert_array_equal(codec.apply(part, old, payload)["var"], expected)
+    codec.apply(part, old, payload)
+    np.testing.assert_array_equal(old["var"], expected)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -11,7 +11,16 @@ from fedheart.protocol import codec
 from fedheart.protocol.codec import Tensors
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import EvaluateRequest, Reply, Ticket, TrainRequest
-from fedheart.protocol.store import Damaged, Groups, ModelStore, Stored, read_arrays, write_arrays
+from fedheart.protocol.store import (
+    Allowance,
+    Damaged,
+    Groups,
+    ModelStore,
+    Stored,
+    bytes_in,
+    read_arrays,
+    write_arrays,
+)
 from fedheart.weights import Layout
 
 log = logging.getLogger(__name__)
@@ -23,6 +32,7 @@ class Models:
     def __init__(self, work: Path) -> None:
         self._store = ModelStore(work / "models")
         self._current: tuple[str, Tensors] | None = None
+        self._allowance = Allowance()
 
     def receive(
         self, request: TrainRequest | EvaluateRequest, payload: bytes, layout: Layout
@@ -34,7 +44,9 @@ class Models:
             weights = self._build(request, payload, layout)
             if weights is None or codec.digest(weights) != wanted:
                 raise Refusal(Code.NEEDS_MODEL)
-            self._store.put(wanted, weights)
+            # Without it, a site that starts again asks for the whole model.
+            if self._allowance.covers(bytes_in(weights)) or _may_be_chosen(request):
+                self._store.put(wanted, weights)
         self._current = wanted, weights
         self._store.keep_only({wanted, request.keep if isinstance(request, TrainRequest) else None})
         return weights
@@ -57,11 +69,18 @@ class Models:
         if model.payload == "whole":
             return codec.decode_whole(layout, payload)
         if model.payload == "change" and model.base and isinstance(request, TrainRequest):
-            base = self._held(model.base)
+            weights = dict(self._held(model.base) or {})
             part = codec.Part.of(layout.of(plan.stages[request.ticket.stage].trains))
-            return codec.apply(part, base, payload) if base else None
+            if weights:
+                codec.apply(part, weights, payload)
+            return weights or None
         # The first model follows from the plan's seed, and so need not travel.
         return initial_weights(plan)
+
+
+def _may_be_chosen(request: TrainRequest | EvaluateRequest) -> bool:
+    ticket, stages = request.ticket, request.plan.stages
+    return ticket.step != "train" or stages[ticket.stage].validates_after(ticket.round)
 
 
 class Saved(Stored):
@@ -97,10 +116,14 @@ class Replies:
             return read_arrays(Saved, self._path(ticket))[1]["change"]["bytes"].tobytes()
         return b""
 
+    def goes_on_from(self, request: TrainRequest, change: bytes) -> bool:
+        """Whether this very change was the last to be saved, and the coordinator accepted it."""
+        accepted = self._accepted(request)
+        return self._last is not None and self._last[0] == accepted and self._last_change is change
+
     def state_before(self, request: TrainRequest) -> Groups:
-        if request.accepted is None:
+        if (path := self._accepted(request)) is None:
             return {}
-        path = self._path(request.ticket.model_copy(update={"round": request.accepted}))
         if self._last and self._last[0] == path:
             return self._last[1]
         try:
@@ -117,10 +140,15 @@ class Replies:
         write_arrays(path, saved, change={"bytes": np.frombuffer(change, np.uint8)}, **state)
         self._last, self._last_change = (path, state), change
         kept = {path, self._path(Ticket(run=ticket.run, step="calibrate"))}
-        if isinstance(request, TrainRequest) and request.accepted is not None:
-            kept.add(self._path(ticket.model_copy(update={"round": request.accepted})))
+        if isinstance(request, TrainRequest) and (accepted := self._accepted(request)):
+            kept.add(accepted)
         for old in set(self._folder.iterdir()) - kept:
             old.unlink()
+
+    def _accepted(self, request: TrainRequest) -> Path | None:
+        if request.accepted is None:
+            return None
+        return self._path(request.ticket.model_copy(update={"round": request.accepted}))
 
     def _path(self, ticket: Ticket) -> Path:
         return self._folder / f"{ticket.step}-{ticket.stage}-{ticket.round}.npz"

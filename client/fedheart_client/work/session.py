@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,7 @@ from fedheart.plan import Plan
 from fedheart.protocol import codec
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import Effort, Evaluated, EvaluateRequest, Trained, TrainRequest
-from fedheart.protocol.store import Groups, write_record
+from fedheart.protocol.store import Allowance, Groups, write_record
 from fedheart.report.site import site_pages
 from fedheart.study import Study
 from fedheart.subgroups import subgroup_figures
@@ -40,6 +41,9 @@ from fedheart_client.work.records import PatientResults, RunFiles
 from fedheart_client.work.unseen import unseen_cases
 
 log = logging.getLogger(__name__)
+
+STATE_BYTES_PER_WEIGHT = 8
+"""A momentum and a residual. Adam has half as much again."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,9 @@ class Session:
         self.device = self.devices[0]
         self.plan: Plan | None = None
         self._learner: Learner | None = None
+        self._reached: tuple[bytes, codec.Tensors] | None = None
+        """The learner's last change, and what rounding left out of it."""
+        self._allowance = Allowance()
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -102,7 +109,8 @@ class Session:
         if plan != self.plan:
             limits.check_plan(self.setting.study, plan)
             self.layout, self.memory_gb = layout_of(plan), least_memory_gb(plan)
-            self.plan, self._learner = plan, None
+            self.plan = plan
+            self.release()
             self.own_model = OwnModel(
                 self.files, plan, lambda: self.cohort, self.device, self.setting.max_memory_gb
             )
@@ -121,7 +129,7 @@ class Session:
 
     def release(self) -> None:
         """Free the model's memory, and end its workers."""
-        self._learner = None
+        self._learner = self._reached = None
 
     def fingerprint(self, policy: Policy) -> Fingerprint:
         covered = self._disclosure(policy).covered(self.cohort.patients("train"))
@@ -166,20 +174,31 @@ class Session:
         self, request: TrainRequest, weights: codec.Tensors, policy: Policy
     ) -> tuple[Effort, bytes, Groups]:
         learner, stage = self.learner, request.ticket.stage
-        before = self.replies.state_before(request)
-        learner.restore_optimiser(stage, before.get("optimiser", {}))
+        residual = self._take_up(request)
         done = learner.train(stage, request.ticket.round, request.seed)
         if not math.isfinite(done.loss):
             raise codec.NotFinite("the loss")
         part = codec.Part.of(self.layout.of(request.plan.stages[stage].trains))
-        residual = dict(before.get("residual", {}))
         step = request.study.federation.quantisation_step
         change = codec.encode(
             part, codec.differences(part, learner.weights(), weights), step, residual
         )
         loss = done.loss if done.patients >= policy.min_patients else None
         effort = Effort(patients=done.patients, steps=done.steps, loss=loss)
-        return effort, change, {"optimiser": learner.optimiser_state(stage), "residual": residual}
+        self._reached = change, residual
+        if not self._allowance.covers(STATE_BYTES_PER_WEIGHT * part.size):
+            return effort, change, {}
+        state = {"optimiser": learner.optimiser_state(stage), "residual": deepcopy(residual)}
+        return effort, change, state
+
+    def _take_up(self, request: TrainRequest) -> codec.Tensors:
+        """Bring the optimiser to where the last accepted round left it. Return its residual."""
+        reached, self._reached = self._reached, None
+        if reached and self.replies.goes_on_from(request, reached[0]):
+            return reached[1]
+        before = self.replies.state_before(request)
+        self.learner.restore_optimiser(request.ticket.stage, before.get("optimiser", {}))
+        return deepcopy(before.get("residual", {}))
 
     def evaluate(self, request: EvaluateRequest, payload: bytes, policy: Policy) -> Evaluated:
         if request.ticket.step == "alone":

@@ -3,12 +3,13 @@
 import statistics
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from operator import iadd, imul
 
 import numpy as np
 from flwr.serverapp.strategy.fedtrimmedavg import trim_mean
 
 from fedheart.plan import Plan
-from fedheart.protocol.codec import Part, Tensors, decode
+from fedheart.protocol.codec import Part, Tensors, blocks, decode
 from fedheart.protocol.settings import FederationSettings
 from fedheart.protocol.sizes import Size
 from fedheart.recipe import HEAD
@@ -47,12 +48,21 @@ def combine(
         if teachers and name.startswith(HEAD):
             change = _merged_by_label(list(tensors), patients, teachers, settings)
         else:
-            change = _merged(tensors, patients, settings)
+            change = np.asarray(_merged(tensors, patients, settings), order="C")
         if settings.rule == "fedavgm" and name in part.parameters:
-            momentum[name] = settings.server_momentum * momentum.get(name, 0) + change
-            nesterov = change + settings.server_momentum * momentum[name]
-            change = settings.server_learning_rate * nesterov
-        yield name, np.asarray(change)
+            if name not in momentum:
+                momentum[name] = np.zeros_like(change)
+            _nesterov_step(change, momentum[name], settings)
+        yield name, change
+
+
+def _nesterov_step(change: np.ndarray, momentum: np.ndarray, settings: FederationSettings) -> None:
+    """Both arrays are overwritten."""
+    for part, kept in zip(blocks(change), blocks(momentum), strict=True):
+        kept *= settings.server_momentum
+        kept += part
+        part += settings.server_momentum * kept
+        part *= settings.server_learning_rate
 
 
 def teachers_of(plan: Plan, annotated: Sequence[Collection[str]]) -> list[list[int]]:
@@ -85,12 +95,13 @@ def _merged_by_label(
 def _merged(
     tensors: Iterable[np.ndarray], patients: Sequence[int], settings: FederationSettings
 ) -> np.ndarray:
+    """It may overwrite `tensors`."""
     if settings.rule == "median":
         return np.median(np.stack(list(tensors)), axis=0)
     if settings.rule == "trimmed-mean":
         return trim_mean(np.stack(list(tensors)), _trimmed(settings, len(patients)))
     shares = [np.float32(count / sum(patients)) for count in patients]
-    return reduce(np.add, map(np.multiply, tensors, shares))
+    return reduce(iadd, map(imul, tensors, shares))
 
 
 def _trimmed(settings: FederationSettings, sites: int) -> float:

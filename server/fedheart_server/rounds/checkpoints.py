@@ -1,4 +1,4 @@
-"""All of a run's state, written whole after every round."""
+"""A run's state, written after every round."""
 
 import logging
 from dataclasses import dataclass, field
@@ -10,10 +10,19 @@ from pydantic import ConfigDict, Field
 from fedheart.config import Record
 from fedheart.errors import FedheartError
 from fedheart.fingerprint import Fingerprint
+from fedheart.networks import layout_of
 from fedheart.plan import Plan
-from fedheart.protocol.codec import Tensors
+from fedheart.protocol.codec import Part, Tensors, apply
 from fedheart.protocol.sizes import Size
-from fedheart.protocol.store import Damaged, ModelStore, Stored, read_arrays, write_arrays
+from fedheart.protocol.store import (
+    Allowance,
+    Damaged,
+    ModelStore,
+    Stored,
+    bytes_in,
+    read_arrays,
+    write_arrays,
+)
 from fedheart.summary import RoundSummary
 from fedheart.tally import Moments
 
@@ -74,20 +83,32 @@ class Checkpoints:
         self._folder = folder
         self.models = ModelStore(folder / "models")
         self._previous: set[str] = set()
+        self._unwritten: tuple[str, Tensors] | None = None
+        self._allowance = Allowance()
 
     def save(self, state: State) -> None:
+        """A model that follows from the last one and its change can wait for `complete`."""
+        self.complete()
         progress = state.progress
         if progress.model not in self._previous:
-            self.models.put(progress.model, state.weights)
+            self._unwritten = progress.model, dict(state.weights)
+            if progress.base not in self._previous:
+                self.complete()
+        groups = {"change": {"bytes": np.frombuffer(state.change, np.uint8)}}
+        if self._allowance.covers(bytes_in(state.residual, state.momentum)):
+            groups |= {"residual": state.residual, "momentum": state.momentum}
         path = self._folder / f"stage-{progress.stage:02}-round-{progress.round:06}.npz"
-        change = {"bytes": np.frombuffer(state.change, np.uint8)}
-        write_arrays(
-            path, progress, residual=state.residual, momentum=state.momentum, change=change
-        )
+        write_arrays(path, progress, **groups)
         for old in [other for other in self._paths() if other < path][1:]:
             old.unlink()
         self.models.keep_only(progress.models | self._previous)
         self._previous = progress.models
+
+    def complete(self) -> None:
+        """Write the last model, best while the sites work on it."""
+        if self._unwritten:
+            self.models.put(*self._unwritten)
+            self._unwritten = None
 
     def load(self) -> tuple[State | None, str | None]:
         """The newest state that is whole, if the run has any, and a note if it is not the last."""
@@ -97,12 +118,14 @@ class Checkpoints:
         for path in self._paths():
             try:
                 progress, groups = read_arrays(Progress, path)
-                weights = {model: self.models.get(model) for model in progress.models}
+                change = groups["change"]["bytes"].tobytes()
+                if progress.best and progress.best.model != progress.model:
+                    self.models.get(progress.best.model)
+                state = State(progress, self._weights(progress, change), change)
             except Damaged as error:
                 damage = damage or str(error)
                 continue
             self._previous = progress.models
-            state = State(progress, weights[progress.model], groups["change"]["bytes"].tobytes())
             state.residual, state.momentum = groups.get("residual", {}), groups.get("momentum", {})
             kept = f"The run goes on from the last good round, {len(progress.history)}."
             return state, damage and f"{damage} {kept}"
@@ -112,6 +135,20 @@ class Checkpoints:
                 "and resume the run, or start a new run."
             )
         return None, None
+
+    def _weights(self, progress: Progress, change: bytes) -> Tensors:
+        try:
+            return self.models.get(progress.model)
+        except Damaged:
+            if progress.base is None:
+                raise
+        weights, trains = (
+            self.models.get(progress.base),
+            progress.plan.stages[progress.stage].trains,
+        )
+        apply(Part.of(layout_of(progress.plan).of(trains)), weights, change)
+        self.models.put(progress.model, weights)
+        return weights
 
     def _paths(self) -> list[Path]:
         """Newest first."""

@@ -159,6 +159,7 @@ class Conductor:
     def _close_stage(self, name: str) -> None:
         progress, state, best = self.progress, self.state, self.progress.best
         assert best is not None
+        self.checkpoints.complete()
         if best.model != progress.model:
             state.weights = self.checkpoints.models.get(best.model)
         log.info("%s: kept the model of round %d.", name, best.round)
@@ -270,6 +271,7 @@ class Conductor:
         )
 
     def _tick(self, awaited: list[str]) -> None:
+        self.checkpoints.complete()
         if self.folder.stop_requested:
             raise Stopped
         if time.monotonic() - self._shown_at >= STATUS_INTERVAL_S:

@@ -182,7 +182,7 @@ class CompressedRounds(Strategy):
             part, changes.weighted, self.settings, state.momentum, changes.teachers
         )
         change = codec.encode(part, combined, self.settings.quantisation_step, state.residual)
-        state.weights = codec.apply(part, state.weights, change)
+        codec.apply(part, state.weights, change)
         progress.base, progress.model = progress.model, codec.digest(state.weights)
         progress.accepted |= dict.fromkeys(changes.sites, server_round)
         progress.usual = aggregation.usual_size(changes.sizes, progress.usual)

@@ -25,6 +25,7 @@ SMALL_TENSOR_REFINEMENT = 4
 
 _HEAD = struct.Struct("<fI")  # A tensor's step (0 where it is not rounded), and its outliers.
 _LEVELS = np.array([(byte % 16 - 8, byte // 16 - 8) for byte in range(256)], np.float32)
+_BLOCK = 1 << 16
 _WINDOW_LOG = 17
 # Rounded changes have no repeats worth finding. With the search all but switched off, zstd is a
 # Huffman coder, which is both faster and smaller here than any of its levels.
@@ -69,21 +70,23 @@ def encode(
     """Encode differences of parameters, then values of buffers, in the order of `part`.
 
     `residual` is the error feedback: what earlier rounding left out is added to each
-    difference, and is replaced by what this rounding leaves out.
+    difference, and is overwritten with what this rounding leaves out.
     """
     stream = zstandard.ZstdCompressor(compression_params=_HUFFMAN).compressobj()
     pieces = []
     for name, tensor in tensors:
-        values = np.array(tensor, np.float32).ravel()
         if name in residual:
-            values += residual[name]
-        if not np.isfinite(values).all():
+            values = residual[name]
+            values += tensor.ravel()
+        else:
+            values = np.array(tensor, np.float32).ravel()
+        if not math.isfinite(squares := sum_of_squares(values)):
             raise NotFinite(name)
         if name in part.buffers:
             bits = values.view(np.uint32)
             data = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype("<u2").tobytes()
         elif step_rms:
-            data = _round(values, step_rms)
+            data = _round(values, step_rms * math.sqrt(squares / values.size))
             residual[name] = values
         else:
             data = _HEAD.pack(0, 0) + values.astype("<f4").tobytes()
@@ -91,34 +94,43 @@ def encode(
     return b"".join([*pieces, stream.flush()])
 
 
-def _round(values: np.ndarray, step_rms: float) -> bytes:
+def _round(values: np.ndarray, wanted_step: float) -> bytes:
     """Round `values` to whole steps, and leave the rounding error in their place."""
     if values.size < SMALL_TENSOR:
-        step_rms /= SMALL_TENSOR_REFINEMENT
-    step = np.float32(
-        np.clip(step_rms * math.sqrt(sum_of_squares(values) / values.size), 1e-30, 1e30)
-    )
-    levels = np.rint(values / step)
-    values -= levels * step
-    outliers = np.flatnonzero(np.abs(levels) > 7)
-    far = levels[outliers].astype("<f4")
-    levels[outliers] = 0
-    codes = np.zeros(levels.size + levels.size % 2, np.int8)
-    codes[: levels.size] = levels
-    pairs = (codes + 8).view("<u2")
-    packed = (pairs | pairs >> 4).astype(np.uint8)
-    gaps = np.diff(outliers, prepend=0).astype("<u4")
-    return b"".join([_HEAD.pack(step, outliers.size), packed.data, gaps.data, far.data])
+        wanted_step /= SMALL_TENSOR_REFINEMENT
+    step = np.float32(min(max(wanted_step, 1e-30), 1e30))
+    packed, places, far = [], [], []
+    for number, block in enumerate(blocks(values)):
+        levels = np.rint(block / step)
+        block -= levels * step
+        outliers = np.flatnonzero(np.abs(levels) > 7)
+        places.append(number * _BLOCK + outliers)
+        far.append(levels[outliers].astype("<f4"))
+        levels[outliers] = 0
+        codes = np.zeros(levels.size + levels.size % 2, np.int8)
+        codes[: levels.size] = levels
+        pairs = (codes + 8).view("<u2")
+        packed.append((pairs | pairs >> 4).astype(np.uint8))
+    gaps = np.diff(np.concatenate(places), prepend=0).astype("<u4")
+    return b"".join([_HEAD.pack(step, gaps.size), *(a.data for a in (*packed, gaps, *far))])
+
+
+def blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Flat views of a contiguous array, each small enough to stay in the processor's cache."""
+    flat = values.ravel()
+    return (flat[start : start + _BLOCK] for start in range(0, flat.size, _BLOCK))
 
 
 def sum_of_squares(values: np.ndarray) -> float:
-    """In double precision and without BLAS, whose sums depend on the number of threads."""
+    """Finite if all values are. It avoids BLAS, whose sums depend on the number of threads."""
     flat = values.ravel()
-    return float(np.einsum("i,i", flat, flat, dtype=np.float64))
+    total = sum(float(np.einsum("i,i", block, block)) for block in blocks(flat))
+    in_range = 1e-20 < total < math.inf  # Double precision takes five times as long.
+    return total if in_range else float(np.einsum("i,i", flat, flat, dtype=np.float64))
 
 
 def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield what `encode` was given, as rounded. The values are not yet known to be finite."""
+    """Yield what `encode` was given, as rounded, in new arrays. They may not be finite."""
     stream = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).stream_reader(
         payload, read_across_frames=True
     )
@@ -137,15 +149,15 @@ def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
             if outliers > size:
                 raise Malformed("more outliers than values")
             if step == 0:
-                yield name, read(size, "<f4").reshape(shape)
+                yield name, read(size, "<f4").reshape(shape).copy()
                 continue
-            values = _LEVELS.take(read((size + 1) // 2, "u1"), axis=0).ravel()[:size]
+            packed = read((size + 1) // 2, "u1")
             places = read(outliers, "<u4").cumsum(dtype=np.int64)
             if outliers and places[-1] >= size:
                 raise Malformed("an outlier lies outside its tensor")
-            values[places] = read(outliers, "<f4")
             with np.errstate(over="ignore", invalid="ignore"):
-                values *= np.float32(step)
+                values = _unpack(packed, _LEVELS * np.float32(step))[:size]
+                values[places] = read(outliers, "<f4") * np.float32(step)
             yield name, values.reshape(shape)
         for name, shape in part.buffers.items():
             bits = read(math.prod(shape), "<u2").astype(np.uint32) << 16
@@ -156,6 +168,13 @@ def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
         raise Malformed("the change is not a valid stream") from None
 
 
+def _unpack(packed: np.ndarray, table: np.ndarray) -> np.ndarray:
+    pairs, both = np.empty(packed.size, np.uint64), table.view(np.uint64).ravel()
+    for codes, out in zip(blocks(packed), blocks(pairs), strict=True):
+        both.take(codes, out=out, mode="wrap")  # The mode that needs no buffer.
+    return pairs.view(np.float32)
+
+
 def differences(part: Part, new: Tensors, old: Tensors) -> Iterator[tuple[str, np.ndarray]]:
     """What `encode` needs to bring `old` to `new`."""
     for name in part.parameters:
@@ -164,15 +183,15 @@ def differences(part: Part, new: Tensors, old: Tensors) -> Iterator[tuple[str, n
         yield name, new[name]
 
 
-def apply(part: Part, weights: Tensors, payload: bytes) -> Tensors:
-    """The weights after a change.
+def apply(part: Part, weights: Tensors, payload: bytes) -> None:
+    """Put new arrays in `weights`, one at a time, so that two whole models are never held.
 
     Each value takes one IEEE multiplication and one addition, so all machines get the same bits.
     """
-    changed = dict(weights)
     for name, values in decode(part, payload):
-        changed[name] = np.asarray(values if name in part.buffers else weights[name] + values)
-    return changed
+        if name in part.parameters:
+            values += weights[name]
+        weights[name] = values
 
 
 def encode_whole(weights: Tensors) -> bytes:

@@ -1,6 +1,8 @@
 """What both sides keep on disk between rounds: versioned records, alone or with arrays."""
 
 import json
+import math
+import time
 import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic import ValidationError
 from fedheart.config import Record
 from fedheart.errors import FedheartError
 from fedheart.files import replacing, write_atomically
+from fedheart.versions import other_format
 
 FORMAT = 1
 
@@ -33,10 +36,7 @@ def parse(kind: type[S], text: bytes, path: Path) -> S:
         return kind.model_validate_json(text)
     except ValidationError as error:
         if any(fault["loc"] == ("format",) for fault in error.errors()):
-            raise FedheartError(
-                f"{path} has format {json.loads(text)['format']!r}, and this fedheart reads "
-                f"format {FORMAT}. Open it with the version that wrote it."
-            ) from None
+            raise other_format(path, json.loads(text)["format"], FORMAT) from None
         raise Damaged(f"{path} is damaged. Restore it from a backup.") from None
 
 
@@ -74,6 +74,27 @@ def read_arrays(kind: type[S], path: Path) -> tuple[S, Groups]:
     except Exception:  # What zipfile and NumPy raise depends on where the damage lies.
         raise Damaged(f"{path} is missing or damaged.") from None
     return record, groups
+
+
+class Allowance:
+    """Whether state that a run can do without is worth writing in this round.
+
+    A large model in rounds of seconds would spend most of its time waiting for the disk.
+    """
+
+    FREE_BYTES, BYTES_A_SECOND = 32e6, 10e6
+
+    def __init__(self) -> None:
+        self._asked_at = -math.inf
+
+    def covers(self, size_bytes: int) -> bool:
+        """Ask once a round. A process may not live to ask twice, so the first answer is yes."""
+        before, self._asked_at = self._asked_at, time.monotonic()
+        return size_bytes <= self.FREE_BYTES + self.BYTES_A_SECOND * (self._asked_at - before)
+
+
+def bytes_in(*groups: Mapping[str, np.ndarray]) -> int:
+    return sum(array.nbytes for group in groups for array in group.values())
 
 
 class ModelStore:
