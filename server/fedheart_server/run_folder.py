@@ -1,5 +1,6 @@
 """A run's folder: its study, its state, and everything that the coordinator may know of it."""
 
+import json
 import secrets
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,11 +11,13 @@ from pydantic import Field
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
 from fedheart.protocol.codes import Code
-from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.protocol.store import Damaged, Stored, read_record, write_record
 from fedheart.study import Study
+from fedheart.versions import other_format
 
 INITIAL_MODEL_NAME = "initial.safetensors"
 TEMPLATE_NAME = "template.npz"
+SUMMARY_FORMAT = 1
 
 
 class RunRecord(Stored):
@@ -87,6 +90,17 @@ class RunFolder:
 
     def status(self) -> RunStatus:
         return read_record(RunStatus, self._status)
+
+    def read_summary(self) -> dict[str, Any]:
+        """`summary.json` as plain values, which need none of the heavy libraries."""
+        try:
+            summary = json.loads(self.summary.read_bytes())
+            version = summary["format_version"]
+        except (ValueError, LookupError, TypeError):
+            raise Damaged(f"{self.summary} is damaged. Restore it from a backup.") from None
+        if version != SUMMARY_FORMAT:
+            raise other_format(self.summary, version, SUMMARY_FORMAT)
+        return summary
 
     def update(self, **changes: Any) -> None:
         values = self.status().model_dump(exclude={"updated"}) | changes

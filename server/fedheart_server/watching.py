@@ -1,6 +1,5 @@
 """Showing a run as it goes, and its results at the end."""
 
-import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -76,8 +75,7 @@ def require_finished(run: RunFolder) -> None:
 
 
 def read_results(run: RunFolder) -> dict[str, Any]:
-    summary = json.loads(run.summary.read_bytes())
-    return {**summary, "model_file": str(run.model), "report_file": str(run.report)}
+    return {**run.read_summary(), "model_file": str(run.model), "report_file": str(run.report)}
 
 
 def print_results(run: RunFolder) -> None:

@@ -13,6 +13,7 @@ from fedheart.config import Record
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
 from fedheart.plan import Plan
+from fedheart.versions import other_format
 from fedheart.weights import Weights
 
 FORMAT_VERSION = "1"
@@ -61,7 +62,7 @@ def read_model(path: Path) -> tuple[ModelCard, Weights]:
             if "fedheart" not in metadata:
                 raise FedheartError(f"{path} holds weights, but is not a fedheart model.")
             if (version := metadata.get("format_version")) != FORMAT_VERSION:
-                raise FedheartError(f"{path} has model format {version}. Upgrade fedheart.")
+                raise other_format(path, version, FORMAT_VERSION)
             card = ModelCard.model_validate_json(metadata["fedheart"])
             return card, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, ValidationError):
