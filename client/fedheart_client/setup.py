@@ -1,6 +1,7 @@
 """Making a site's folder from an invitation."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ def read_invitation(given: str) -> Invitation:
     if os.path.isfile(given):  # noqa: PTH113  (Path.is_file raises on a name this long.)
         with Path(given).open(encoding="utf-8-sig", errors="replace") as file:
             given = file.read(_MAX_INVITATION_BYTES)
+    elif re.fullmatch(r"(?!fedheart\d).{1,200}\.\w{1,4}", given):
+        raise FedheartError(f"There is no file {given}. Give the invitation's file, or its text.")
     return Invitation.decode(given)
 
 
@@ -44,12 +47,21 @@ def set_up_site(home: SiteHome, invitation: Invitation, tables: dict[str, Any]) 
     if home.settings_file.exists():
         settings = home.settings()
         written = settings.model_dump(mode="json", exclude_none=True)
+        joined = (
+            f" This site has joined already as {home.name}, and needs to join again only if its "
+            "key was revoked or lost."
+            if home.enrolment_file.exists()
+            else ""
+        )
         if any(not values.items() <= written[table].items() for table, values in tables.items()):
             raise FedheartError(
-                f"{home.settings_file} exists, and says otherwise than these options. Edit it, "
-                "and join with the invitation alone."
+                f"{home.settings_file} exists, and says otherwise than these options. Change the "
+                f"data folder, its labels or the network there, and leave them out here.{joined}"
             )
-        join(home, invitation, settings.network)
+        try:
+            join(home, invitation, settings.network)
+        except FedheartError as error:
+            raise FedheartError(f"{error}{joined}") from None
         return
     if home.path.exists() and {path.name for path in home.path.iterdir()} - _LEFT_BY_JOINING:
         raise FedheartError(f"{home.path} holds other files. Give a new folder with --dir.")

@@ -55,6 +55,11 @@ class Queue:
                 shutil.rmtree(draft, ignore_errors=True)
         return RunFolder(path)
 
+    def not_awaited(self, study: Study) -> list[str]:
+        """The invited sites without which the study would begin."""
+        sites = {} if study.federation.sites else self._register.sites()
+        return sorted(name for name, entry in sites.items() if entry.state == "invited")
+
     def find(self, name: str | None) -> RunFolder:
         """A run by its name or number. By default the one that is running, or else the newest."""
         folders = self.folders()
@@ -104,9 +109,13 @@ class Queue:
                     "A new site needs `fedheart server invite` first."
                 )
         if not study.federation.sites and not self._register.keys():
-            raise FedheartError(
-                "No site has joined yet. Invite some with `fedheart server invite NAME`."
-            )
+            remedy = "Invite some with `fedheart server invite NAME`."
+            if known:
+                remedy = (
+                    f"Wait until `fedheart server sites` shows {', '.join(known)} as joined. Or "
+                    "name them as `sites` under [federation] in the study: it then waits for them."
+                )
+            raise FedheartError(f"No site has joined yet. {remedy}")
 
 
 def _number(path: Path) -> int:

@@ -1,7 +1,9 @@
 """Validated records, and the TOML files in which users write them."""
 
 import difflib
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,7 +55,10 @@ def validate(record: type[R], values: Mapping[str, Any], source: str) -> R:
         return record.model_validate(values)
     except ValidationError as error:
         faults = []
+        places = {fault["loc"][:-1] for fault in error.errors()}
         for fault in error.errors():
+            if fault["type"] == "too_short" and fault["loc"] in places:
+                continue  # A list is short only because its faulty items were dropped.
             where = ".".join(map(str, fault["loc"]))
             what = fault["msg"].removeprefix("Value error, ")
             if fault["type"] not in ("missing", "value_error"):
@@ -67,13 +72,25 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise FedheartError(f"{path} is over 1 MiB, the limit for a settings file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise FedheartError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise FedheartError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FedheartError(f"{path} is not valid TOML: {error}.") from None
+        raise FedheartError(f"{path} is not valid TOML: {error}.{_odd(text, error)}") from None
+
+
+def _odd(text: str, error: Exception) -> str:
+    """Mail and word processors put in spaces and quotes that look like the plain ones."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if character.isascii():
+        return ""
+    name = unicodedata.name(character, "special character").lower()
+    return f" There is a {name} there: type the line again in a plain text editor."
 
 
 def load_toml(record: type[R], path: Path) -> R:

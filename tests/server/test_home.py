@@ -46,7 +46,10 @@ def test_runs_are_numbered_in_order_and_a_damaged_one_hides_no_other(tmp_path):
     with pytest.raises(FedheartError, match="No site has joined"):
         queue.add(Study(task="cmr"), None)
     federation.invite("north")
+    with pytest.raises(FedheartError, match="shows north as joined"):
+        queue.add(Study(task="cmr"), None)
     study = Study(task="cmr", name="../Étude 1", federation={"sites": ["north"]})
+    assert (queue.not_awaited(Study(task="cmr")), queue.not_awaited(study)) == (["north"], [])
     with pytest.raises(FedheartError):
         queue.add(study, tmp_path / "no-such-model.safetensors")
     runs = [queue.add(study, None) for _ in range(11)]

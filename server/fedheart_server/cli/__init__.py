@@ -35,13 +35,13 @@ def chosen_study(
 ) -> tuple["Study", Path | None]:
     """The study, and the model file that it starts from or scores."""
     from fedheart.config import validate
+    from fedheart.model_file import model_path
     from fedheart.study import Study
 
     if start and evaluated:
         raise FedheartError("--from trains a model further, and --evaluate scores one. Give one.")
     model = start or evaluated
-    if model and model.is_dir():
-        model /= "model.safetensors"
+    model = model and model_path(model)
     if model and (evaluated or values.get("evaluation_only") is True):
         from fedheart_server.rounds.planning import evaluation_study
 

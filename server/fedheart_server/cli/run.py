@@ -50,8 +50,14 @@ def start(
         raise FedheartError("Give the study's TOML file, or a model to score with --evaluate.")
     values = (read_toml(study) if study else {}) | ({"baselines": True} if baselines else {})
     chosen, model = chosen_study(values, str(study or "run start"), initial_model, evaluated)
-    run = _queue(folder).add(chosen, model, atlases)
+    queue = _queue(folder)
+    run = queue.add(chosen, model, atlases)
     tell(f"Queued run {run.path.name}, in {run.path}.")
+    if absent := queue.not_awaited(chosen):
+        tell(
+            f"Invited and not yet joined: {', '.join(absent)}. The run does not wait for them, "
+            "as it would for `sites` under [federation]. They can take part from a later round."
+        )
     _show(run, folder, wait, as_json)
 
 
@@ -68,6 +74,8 @@ def list_runs(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> N
             runs.append({"run": path.name, "state": "unreadable", "message": str(error)})
     if as_json:
         print_json({"runs": runs})
+    elif not runs:
+        print("There is no run yet. Start one with `fedheart run start STUDY`.")
     else:
         keys = ("run", "task", "state", "round", "rounds", "message")
         print_table([key.title() for key in keys], ([*map(run.get, keys)] for run in runs))
@@ -122,7 +130,7 @@ def report(
         from fedheart.report.tensorboard import write_curves
         from fedheart.summary import Summary
 
-        write_curves(Summary.model_validate_json(run.summary.read_bytes()), tensorboard)
+        write_curves(Summary.model_validate(run.read_summary()), tensorboard)
     if as_json:
         print_json(read_results(run))
     else:
@@ -173,8 +181,10 @@ def _show(run: "RunFolder", folder: Path, wait: bool, as_json: bool) -> None:
     elif status.state == "finished":
         watching.print_results(run)
     else:
-        print(f"Run {run.path.name} is {status.state}. {watching.describe(status)}".strip())
+        progress = watching.describe(status.model_copy(update={"waiting_for": ()}))
+        print(f"Run {run.path.name} is {status.state}. {progress}".strip())
         for site, code in status.sites.items():
-            print(f"  {site} {code.words if code else 'is taking part'}.")
+            awaited = ", and the run waits for it" * (site in status.waiting_for)
+            print(f"  {site} {code.words if code else 'is taking part'}{awaited}.")
         if run.report.exists():
             print(f"The page so far: {run.report}")

@@ -1,6 +1,8 @@
 """Invitations, and the two requests that a hospital can make before it has a key."""
 
 import base64
+import json
+import re
 import ssl
 from typing import Annotated, Literal, Self
 
@@ -10,6 +12,7 @@ from fedheart.config import Record
 from fedheart.errors import FedheartError
 
 _PREFIX = "fedheart1_"
+_WORD = re.compile(rf"{_PREFIX}(eyJ(?:(?!{_PREFIX})[\w-])+)", re.ASCII)  # eyJ is {" in base64.
 
 ServerUrl = Annotated[str, StringConstraints(pattern=r"^https://[\w.:\[\]-]+/?$")]
 
@@ -31,17 +34,28 @@ class Invitation(Record):
 
     @classmethod
     def decode(cls, text: str) -> Self:
-        word = "".join(text.split())  # Mail programs wrap long lines.
+        """From the word, or from a whole e-mail, whose lines may be wrapped and quoted."""
+        words = _WORD.findall(re.sub(r"[\s>]", "", text))
         try:
-            invitation = cls.model_validate_json(
-                base64.urlsafe_b64decode(word.removeprefix(_PREFIX) + "==")
-            )
-            trusting(invitation.authority)
-        except (ValueError, ssl.SSLError):
+            found = {cls._from_word(word) for word in words}
+        except (ValueError, RecursionError, ssl.SSLError):
+            found = set()
+        if len(found) > 1:
+            sites = ", ".join(sorted(repr(invitation.site) for invitation in found))
+            raise FedheartError(f"This holds invitations for {sites}. Give only your own.")
+        if not found:
             raise FedheartError(
                 "This is not a whole invitation, nor a file that holds one. Give all the text "
                 f"that `fedheart server invite` printed: it starts with {_PREFIX}."
-            ) from None
+            )
+        return found.pop()
+
+    @classmethod
+    def _from_word(cls, word: str) -> Self:
+        # The letters of a mail's next lines run on from the word, so the JSON says where it ends.
+        content = base64.urlsafe_b64decode(word + "A" * (-len(word) % 4)).decode(errors="replace")
+        invitation = cls.model_validate(json.JSONDecoder().raw_decode(content)[0])
+        trusting(invitation.authority)
         return invitation
 
 

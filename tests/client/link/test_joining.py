@@ -30,6 +30,30 @@ def test_an_invitation_survives_mail_and_files(federation, tmp_path):
         assert read_invitation(given_as) == invitation
 
 
+@pytest.mark.parametrize("name", ["a", "ab", "abc"])  # Each length of base64's padding.
+def test_an_invitation_is_found_in_a_whole_mail(federation, name):
+    invitation = federation.invite(name)
+    quoted = "\r\n> ".join(textwrap.wrap(invitation.encode(), 72))
+    for ending in ("", "Tom", "Best wishes, Tom", invitation.encode()):
+        mail = f"Dear Zoë, it starts with fedheart1_:\r\n\r\n> {quoted}\r\n\r\n{ending}"
+        assert read_invitation(mail) == invitation
+    with pytest.raises(FedheartError, match=f"invitations for '{name}', 'z'"):
+        read_invitation(f"{quoted}\nand\n{federation.invite('z').encode()}")
+
+
+def test_a_mistyped_file_name_is_called_one():
+    with pytest.raises(FedheartError, match=r"There is no file nort\.txt"):
+        read_invitation("nort.txt")
+
+
+def test_joining_twice_says_that_once_was_enough(federation, tmp_path):
+    invitation, home = federation.invite("twice"), federation.site("twice")
+    set_up_site(home, invitation, DIRECT)
+    for tables in (DIRECT, {"datasets": {"local": {"path": str(tmp_path)}}}):
+        with pytest.raises(FedheartError, match="has joined already as twice"):
+            set_up_site(home, invitation, tables)
+
+
 @given(st.integers(0, 700), st.text(max_size=20))
 def test_part_of_an_invitation_gets_one_message(federation, length, tail):
     with pytest.raises(FedheartError, match="not a whole invitation"):
