@@ -1,6 +1,7 @@
 """The records of a data folder."""
 
 import hashlib
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -82,5 +83,6 @@ class Listing:
 
 def split_of(patient: str) -> Split:
     """70% train, 15% validation and 15% test, by the identifier alone, so nobody ever moves."""
+    patient = unicodedata.normalize("NFC", patient)  # macOS stores accents apart.
     share = int.from_bytes(hashlib.sha256(patient.encode()).digest()[:8]) / 2**64
     return "train" if share < 0.7 else "validation" if share < 0.85 else "test"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -168,4 +169,5 @@ def grey(rgb: np.ndarray) -> np.ndarray:
 
 def safe_name(text: str) -> str:
     """`text` with nothing that a file name should not hold."""
+    text = unicodedata.normalize("NFC", text)  # Or an accent that is stored apart would be lost.
     return re.sub(r"[^\w.-]+", "_", text).strip("._-")[:120] or "scan"
