@@ -207,6 +207,9 @@ def _data(home: SiteHome, settings: SiteSettings, name: str) -> Outcome:
     # Atlases stand in for labels.
     if not (result.usable or (dataset.atlases and result.unlabelled)):
         return "failed", "\n".join(lines)
+    if 2 * sum(finding.kind == "swapped" for finding in result.findings) > result.usable:
+        remedy = f"Correct `labels` under [datasets.{name}] in {home.settings_file}."
+        return "failed", "\n".join([f"Most cases' labels look swapped. {remedy}", *lines])
     fewest = settings.policy.min_training_patients
     if scarce := not dataset.atlases and result.patients["train"] < fewest:
         lines.append(

@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fedheart.cases import Case, LoadedCase
-from fedheart.datacheck.shapes import swapped
 from fedheart.scans import Spacing
-from fedheart.scans.anatomy import identity
+from fedheart.swaps import masks_of, swapped
 from fedheart.tasks.cmr.axes import slice_axis
 
 VOLUMES_ML = {"lv": (5, 700), "rv": (5, 700), "myo": (15, 600)}
@@ -46,7 +44,7 @@ class Examined:
 
 def examine(case: Case, loaded: LoadedCase) -> Examined:
     scan = loaded.scan
-    masks = _masks(loaded)
+    masks = masks_of(loaded)
     known = [mm for mm in scan.spacing_mm if mm]
     voxel_ml = math.prod(known) / 1000 if len(known) == 3 and min(scan.shape) > 1 else None
     volumes_ml = {name: voxel_ml and voxel_ml * int(mask.sum()) for name, mask in masks.items()}
@@ -71,16 +69,6 @@ def examine(case: Case, loaded: LoadedCase) -> Examined:
         faults.append(("swapped", f"{why}. Check the label values"))
     findings = tuple(Finding(case.name, *fault) for fault in faults)
     return Examined(case, scan.shape, scan.spacing_mm, volumes_ml, digest, findings)
-
-
-def _masks(loaded: LoadedCase) -> dict[str, np.ndarray]:
-    """The structures that are drawn, cropped together, with slices along the last axis."""
-    if loaded.labels is None or not loaded.labels.any():
-        return {}
-    labels = loaded.labels[ndimage.find_objects((loaded.labels > 0).view(np.uint8))[0]]
-    labels = np.moveaxis(labels, slice_axis(loaded.scan.spacing_mm), 2)
-    masks = {identity(name): labels == value for value, name in enumerate(loaded.structures, 1)}
-    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
 def _spacing_faults(spacing_mm: Spacing, shape: tuple[int, int, int]) -> Iterator[str]:

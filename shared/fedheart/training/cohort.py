@@ -26,6 +26,7 @@ from fedheart.fingerprint import Fingerprint, Geometry, typical
 from fedheart.plan import Consortium, Plan, plan_for
 from fedheart.scans.anatomy import identity
 from fedheart.study import Study
+from fedheart.swaps import surely_swapped
 from fedheart.views import labels_to_network, view_of
 
 
@@ -164,6 +165,8 @@ class Cohort:
         values = [] if loaded.labels is None else np.unique(loaded.labels).tolist()
         if values == [0]:
             raise FedheartError(f"Its labels show none of the study's {', '.join(structures)}.")
+        if why := surely_swapped(loaded):
+            raise FedheartError(f"Its {why}. Correct the label values.")
         # What the task refuses must show now, and not in the middle of a round.
         alone = Consortium(geometry=None, all_gpu=False, annotated=structures, diagnosed=False)
         self._tensors(case, plan_for(study, alone), lambda: loaded)

@@ -72,6 +72,13 @@ def test_configuration(federation):
     assert "did you mean 'cmr'" in only(faults(federation), "configuration")
 
 
+def test_swapped_label_values_fail_the_check(federation, tmp_path):
+    get_task("cmr").write_phantoms(tmp_path / "data", 0, 2)
+    dataset = {"path": str(tmp_path / "data"), "labels": {"lv": 1, "myo": 2, "rv": 3}}
+    federation.configure("north", datasets={"cine": dataset})
+    assert "Correct `labels` under" in only(faults(federation, network_only=False), "data (cine)")
+
+
 def test_disk_device_and_data(federation, tmp_path, monkeypatch):
     assert "offers no data set" in only(faults(federation, network_only=False), "data")
     get_task("cmr").write_phantoms(tmp_path / "data", 0, 3)

@@ -27,6 +27,13 @@ def test_the_fingerprint_counts_patients_not_cases(hospital, tmp_path):
     assert found.geometry.spacing_mm == (2, 2, 8)
 
 
+@pytest.mark.parametrize("values", [{"lv": 1, "myo": 2, "rv": 3}, {"rv": 1, "lv": 2, "myo": 3}])
+def test_swapped_label_values_never_reach_training(hospital, tmp_path, values):
+    cohort = cohort_of(STUDY, hospital, tmp_path, values)
+    assert not cohort.cases
+    assert ["look swapped" in case.reason for case in cohort.left_out] == [True] * 10
+
+
 def test_unusable_cases_are_left_out_with_their_reasons(data, tmp_path):
     truncated = data / "images/phantom-1-000_ed.nii.gz"
     truncated.write_bytes(truncated.read_bytes()[:5000])
