@@ -13,8 +13,10 @@ from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
 from fedheart.plan import Inherited, plan_for
 from fedheart.protocol import wire
-from fedheart.protocol.codes import Code
-from fedheart.study import load_study
+from fedheart.protocol.codes import Code, Refusal
+from fedheart.recipe import Augmentation
+from fedheart.study import Study
+from fedheart.tasks.cmr import recipes
 from fedheart_client.audit import AuditLog, tell
 from fedheart_client.consent import describe
 from fedheart_client.home import SiteHome, SiteSettings
@@ -22,7 +24,9 @@ from fedheart_client.opt_out import opt_out, read_opt_outs, runs_that_used
 from fedheart_client.policy import Policy
 from fedheart_client.studies import Studies
 from fedheart_client.work import answering
+from fedheart_client.work.limits import check_plan
 from tests.consortium import Consortium, Killed, fates, phantom_data, summary_of, tiny_study
+from tests.learning import plan_of
 
 EXAMPLES = Path(__file__).parents[2] / "sites_config"
 
@@ -56,7 +60,7 @@ def test_the_examples_load_and_the_policy_example_shows_the_defaults():
     written = tomllib.loads((EXAMPLES / "site_policy.toml").read_text())["policy"]
     assert written.keys() | {"peers", "max_epsilon"} == Policy.model_fields.keys()
     assert settings.policy.model_copy(update={"tasks": None, "datasets": None}) == Policy()
-    assert load_study(EXAMPLES / "study_federation.toml").federation.quorum == 2
+    assert load_toml(Study, EXAMPLES / "study_federation.toml").federation.quorum == 2
 
 
 def test_a_study_waits_for_approval_and_no_case_is_read_before_it(alone):
@@ -147,6 +151,24 @@ def test_requests_that_the_approved_study_does_not_cover_are_refused(alone):
         assert code_of(call.changed(request.model_copy(update=changes))) is Code.OUTSIDE_STUDY
     codes = [code_of(call.changed(request.model_copy(update={"seed": n}))) for n in range(20)]
     assert codes[0] is None and codes[-1] is Code.OUTSIDE_STUDY, "one round, again and again"
+
+
+def test_a_run_outlives_an_upgrade_that_changes_its_recipe(alone, monkeypatch, caplog):
+    call = first_call(alone, tiny_study(2), "train")
+    other = first_call(alone, tiny_study(3), "train")
+    assert code_of(call) is None
+    answering.forget(alone.sites["east"])
+    monkeypatch.setattr(recipes, "AUGMENTATION", Augmentation(noise=0.5))
+    assert code_of(call.changed(call.request.model_copy(update={"seed": 1}))) is None
+    assert code_of(other) is Code.OUTSIDE_STUDY, "this site had not yet accepted that run's plan"
+    assert "install the release with which the coordinator began this run" in caplog.text
+
+
+def test_a_plan_that_was_accepted_for_one_study_does_not_pass_for_another(tmp_path):
+    first, second = tiny_study(2), tiny_study(3)
+    check_plan(first, plan_of(first), tmp_path / "plan.json")
+    with pytest.raises(Refusal):
+        check_plan(second, plan_of(first), tmp_path / "plan.json")
 
 
 def test_the_test_patients_score_one_model_in_a_run(alone):

@@ -1,13 +1,17 @@
 """Checking a request against the study that was approved, and against the site's own limits."""
 
 import hashlib
+from pathlib import Path
 
+from fedheart import __version__
 from fedheart.plan import Plan, plan_for
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import EvaluateRequest, TrainRequest
+from fedheart.protocol.store import read_record, write_record
 from fedheart.study import Study
 from fedheart_client.policy import Policy
-from fedheart_client.work.records import SiteRun
+from fedheart_client.studies import study_id
+from fedheart_client.work.records import AcceptedPlan, SiteRun
 
 # A crash or an opt-out can make a site compute a round again; a coordinator cannot ask for ever.
 SPARE_ANSWERS = 10
@@ -19,8 +23,14 @@ def plan_sha256(plan: Plan) -> str:
     return hashlib.sha256(basis.encode()).hexdigest()
 
 
-def check_plan(study: Study, plan: Plan) -> None:
-    """The plan must be the one that this site's own code derives from the study."""
+def check_plan(study: Study, plan: Plan, record: Path) -> None:
+    """The plan must be the one that this site's own code derives from the study.
+
+    The site keeps it as `record`, so that the run outlives an upgrade that changes its recipe.
+    """
+    accepted = AcceptedPlan(study_id=study_id(study), plan=plan)
+    if record.exists() and read_record(AcceptedPlan, record) == accepted:
+        return
     consortium = plan.consortium
     if (
         (consortium.inherited is None) != (study.federation.initial_model is None)
@@ -29,9 +39,11 @@ def check_plan(study: Study, plan: Plan) -> None:
     ):
         raise Refusal(
             Code.OUTSIDE_STUDY,
-            "The coordinator's plan is not the one that the approved study gives here. Its "
-            "fedheart may be another version.",
+            f"The coordinator's plan is not the one that the study gives in fedheart {__version__}."
+            " To take part, install the release with which the coordinator began this run; or ask "
+            "for a new run, with one release everywhere. `fedheart site check` names the server's.",
         )
+    write_record(record, accepted)
 
 
 def check_limits(policy: Policy, rounds: int, hours: float, needed_gb: float = 0) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from fedheart.plan import Plan
 from fedheart.protocol.store import Stored, read_record, write_record
 
 
@@ -32,6 +33,13 @@ class SiteRun(Stored):
         return self.tested_model is not None
 
 
+class AcceptedPlan(Stored):
+    """A run's plan, once the site has derived the same from this study."""
+
+    study_id: str
+    plan: Plan
+
+
 class PatientResults(Stored):
     """The final model on each test patient."""
 
@@ -43,6 +51,7 @@ class RunFiles:
         self.folder = site / "runs" / run
         self.model = self.folder / "model.safetensors"
         self.own_model = self.folder / "alone.safetensors"
+        self.plan = self.folder / "plan.json"
         self.results = self.folder / "results.json"
         self.pages = self.folder / "pages"
         self.report = self.pages / "report.html"

@@ -107,7 +107,7 @@ class Session:
     def adopt(self, plan: Plan) -> None:
         """Check the run's plan, once."""
         if plan != self.plan:
-            limits.check_plan(self.setting.study, plan)
+            limits.check_plan(self.setting.study, plan, self.files.plan)
             self.layout, self.memory_gb = layout_of(plan), least_memory_gb(plan)
             self.plan = plan
             self.release()

@@ -58,7 +58,7 @@ _WORDS = {
     Code.ROUNDS_LIMIT: "allows fewer rounds",
     Code.MEMORY_LIMIT: "allows less memory than the plan needs",
     Code.HOURS_LIMIT: "has used the hours that it allows one study",
-    Code.OUTSIDE_STUDY: "got a request that the approved study does not cover",
+    Code.OUTSIDE_STUDY: "got a request outside the approved study, or has another fedheart release",
     Code.UNREADABLE_REQUEST: "cannot read the request; its fedheart may be another version",
     Code.NEEDS_MODEL: "needs the whole model",
     Code.DIVERGED: "got weights that are not finite from training, and kept them back",
