@@ -61,8 +61,12 @@ def threshold_model(plan, dropout=0.0):
     return Model(plan, nn.ModuleDict({"segmenter": Thresholds(dropout)}))
 
 
+def flattened(plan, weights):
+    return np.concatenate([weights[tensor.name].ravel() for tensor in layout_of(plan).tensors])
+
+
 def vector(learner):
-    return layout_of(learner.plan).flatten(learner.weights())
+    return flattened(learner.plan, learner.weights())
 
 
 def with_plain_steps(plan, **network):

@@ -1,11 +1,10 @@
 """A study: what a coordinator asks the sites to train. It is data, and can name no code."""
 
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fedheart.config import Settings, load_toml, unknown, validate
+from fedheart.config import Settings, unknown, validate
 from fedheart.errors import FedheartError
 from fedheart.origin import Origin
 from fedheart.privacy.settings import PrivacySettings
@@ -121,7 +120,3 @@ class Study(Settings):
         usual = {"diagnosis": self.diagnosis_names or task.diagnoses, **task.subgroups}
         declared = usual if self.subgroups is None else self.subgroups
         return {column: values for column, values in declared.items() if values}
-
-
-def load_study(path: Path) -> Study:
-    return load_toml(Study, path)

@@ -1,7 +1,7 @@
 """A model's weights as plain arrays, so that exchanging them needs no torch."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,3 @@ class Layout(Record):
     def of(self, networks: Collection[str]) -> "Layout":
         """The part that belongs to `networks`, such as those that a stage trains."""
         return Layout(tensors=tuple(t for t in self.tensors if t.network in networks))
-
-    def flatten(self, weights: Mapping[str, NDArray[np.float32]]) -> NDArray[np.float32]:
-        return np.concatenate([weights[t.name].ravel() for t in self.tensors], dtype=np.float32)

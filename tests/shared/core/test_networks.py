@@ -6,7 +6,7 @@ from fedheart.networks import build_networks, initial_weights, layout_of
 from fedheart.networks.unet import UNet, _unblock
 from fedheart.recipe import NetworkSpec
 from fedheart.study import Study
-from tests.learning import plan_of, tiny_study
+from tests.learning import flattened, plan_of, tiny_study
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3])
@@ -39,8 +39,8 @@ def test_the_paper_network_is_drn_d_22():
 
 
 def test_initial_weights_follow_the_seed_alone():
-    layout = layout_of(plan_of(tiny_study()))
-    a, b, other = (layout.flatten(initial_weights(plan_of(tiny_study(seed=n)))) for n in (1, 1, 2))
+    plans = (plan_of(tiny_study(seed=n)) for n in (1, 1, 2))
+    a, b, other = (flattened(plan, initial_weights(plan)) for plan in plans)
     assert np.array_equal(a, b)
     assert not np.array_equal(a, other)
 

@@ -2,15 +2,16 @@ from pathlib import Path
 
 import pytest
 
+from fedheart.config import load_toml
 from fedheart.errors import FedheartError
-from fedheart.study import load_study
+from fedheart.study import Study
 
 EXAMPLES = sorted((Path(__file__).parents[3] / "sites_config").glob("study*.toml"))
 
 
 def study(tmp_path, text, encoding="utf-8"):
     (tmp_path / "study.toml").write_text(text, encoding=encoding)
-    return load_study(tmp_path / "study.toml")
+    return load_toml(Study, tmp_path / "study.toml")
 
 
 def test_a_study_needs_only_its_task(tmp_path):
@@ -18,7 +19,7 @@ def test_a_study_needs_only_its_task(tmp_path):
 
 
 def test_every_example_loads():
-    assert len({load_study(path).name for path in EXAMPLES}) == len(EXAMPLES) > 0
+    assert len({load_toml(Study, path).name for path in EXAMPLES}) == len(EXAMPLES) > 0
 
 
 def test_letter_case_line_ends_and_a_byte_order_mark_change_nothing(tmp_path):
@@ -42,6 +43,9 @@ def test_letter_case_line_ends_and_a_byte_order_mark_change_nothing(tmp_path):
         ('structures = ["../lv"]', "structures.0"),
         ('diagnoses = ["DCM"]', "at least two"),
         ("[training]\nlearning_rate = nan", "finite"),
+        ("rounds =\u00a03", "There is a no-break space there"),
+        ("name = “x”", "There is a left double quotation mark there"),
+        ('structures = ["1"]', "structures.0: [^;]*$"),
         ("rounds = ", "not valid TOML"),
         pytest.param("a = " + "[" * 100_000, "not valid TOML", id="nested"),
         pytest.param("#" * (1 << 20), "over 1 MiB", id="large"),

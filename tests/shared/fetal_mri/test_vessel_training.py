@@ -12,9 +12,10 @@ from scipy.spatial.transform import Rotation
 
 from fedheart.atlases import open_atlases, with_atlases
 from fedheart.cases import index_cases
+from fedheart.config import load_toml
 from fedheart.errors import FedheartError
 from fedheart.plan import make_plan
-from fedheart.study import Study, load_study
+from fedheart.study import Study
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.phantoms import write_atlases
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
@@ -93,7 +94,9 @@ def test_the_paper_recipe_trains_monais_networks_through_the_four_stages(site):
     ],
 )
 def test_each_example_study_trains_and_is_tested(site, example, stages, classifier_inputs, labels):
-    learner = learner_of(site, **load_study(EXAMPLES / f"study_fetal_mri{example}.toml").options)
+    learner = learner_of(
+        site, **load_toml(Study, EXAMPLES / f"study_fetal_mri{example}.toml").options
+    )
     assert train_every_stage(learner) == stages
     assert learner.plan.networks["classifier"].inputs == classifier_inputs
     evaluation = learner.evaluate("test", {})
@@ -138,7 +141,7 @@ def test_options_that_contradict_each_other_are_refused(tmp_path):
     text = 'task = "fetal-mri"\n[options]\nlabels = "Masks"\nsplitting = true'
     (tmp_path / "study.toml").write_text(text)
     with pytest.raises(FedheartError, match="splitting needs masks and propagated labels"):
-        load_study(tmp_path / "study.toml")
+        load_toml(Study, tmp_path / "study.toml")
 
 
 def test_real_organs_are_recovered_from_a_known_pose_and_warp(real_data, tmp_path):
