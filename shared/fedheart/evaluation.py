@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedheart.cases import Case, LeftOut, LoadedCase
+from fedheart.cases.load import whole_scan
 from fedheart.errors import FedheartError
 from fedheart.familiarity import doubt_of
 from fedheart.figures import (
@@ -27,7 +28,7 @@ from fedheart.model import Model
 from fedheart.plan import Plan
 from fedheart.scans import Scan
 from fedheart.tally import Row, Rows
-from fedheart.tasks.clinic import Comparison, Segmentation
+from fedheart.tasks.clinic import Comparison
 
 WORST_KEPT = 6
 
@@ -109,19 +110,6 @@ def patient_scores(cases: Sequence[Row]) -> dict[str, float]:
     return combined
 
 
-def segmentation_of(plan: Plan, prediction: Prediction, phase: str | None) -> Segmentation:
-    return Segmentation(
-        prediction.labels,
-        prediction.structures,
-        prediction.scan.spacing_mm,
-        phase if prediction.scan.frames == 1 else None,
-        prediction.sample_voxels,
-        unlearnt=frozenset(plan.structures).difference(plan.learnt),
-        diagnosis=prediction.diagnosis,
-        diagnosis_sees_image=prediction.diagnosis_sees_image,
-    )
-
-
 class _Judged(NamedTuple):
     case: Case
     loaded: LoadedCase
@@ -152,7 +140,7 @@ def _judge(model: Model, case: Case, cines: dict[object, Prediction]) -> _Judged
     if case.frame is None:
         return _Judged(case, loaded, model.predict(loaded.scan))
     if case.image not in cines:
-        cines[case.image] = model.predict(case.image.read())
+        cines[case.image] = model.predict(whole_scan(case))
     return _Judged(case, loaded, cines[case.image])
 
 
@@ -170,7 +158,7 @@ def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) ->
     exam, scores, comparisons = {}, [], []
     for each in judged:
         (case, loaded, prediction), frame = each, each.frame
-        predicted = segmentation_of(model.plan, prediction, case.phase)
+        predicted = model.segmentation(prediction, case.phase)
         exam[id(prediction)] = predicted
         if loaded.labels is not None:
             annotated = loaded.annotated.intersection(model.plan.learnt)

@@ -52,8 +52,9 @@ def segment(
     """Average `samples` dropout samples. One sample is a plain pass, with no dropout."""
     segmenter = _Segmenter(networks.eval()[SEGMENTER], plan)
     window = segmenter.locate(view, scan.data.shape[3])
-    labels = np.empty(scan.data.shape, np.uint8)
-    uncertainty = np.empty(scan.data.shape, np.float16)
+    # Each frame in one piece, as files hold them.
+    labels = np.empty(scan.data.shape, np.uint8, "F")
+    uncertainty = np.empty(scan.data.shape, np.float16, "F")
     counts = []
     for frame in range(scan.data.shape[3]):
         image = view.image(frame).to(segmenter.device)

@@ -19,6 +19,7 @@ from fedheart.plan import Plan
 from fedheart.recipe import CLASSIFIER
 from fedheart.scans import Scan, read_scan
 from fedheart.tasks import Task
+from fedheart.tasks.clinic import Segmentation
 from fedheart.views import view_of
 from fedheart.weights import TEMPLATE, Weights
 
@@ -50,6 +51,19 @@ class Model:
         scan = scan.blanked()
         view = view_of(scan, self.plan, self.template)
         return segment(self.networks, self.plan, scan, view, samples or self.plan.samples)
+
+    def segmentation(self, prediction: Prediction, phase: str | None) -> Segmentation:
+        """A prediction as the task's clinic takes it. `phase` is that of a scan of one frame."""
+        return Segmentation(
+            prediction.labels,
+            prediction.structures,
+            prediction.scan.spacing_mm,
+            phase if prediction.scan.frames == 1 else None,
+            prediction.sample_voxels,
+            unlearnt=frozenset(self.structures).difference(self.plan.learnt),
+            diagnosis=prediction.diagnosis,
+            diagnosis_sees_image=prediction.diagnosis_sees_image,
+        )
 
     @torch.no_grad()
     def classify(self, features: np.ndarray | None) -> dict[str, float] | None:

@@ -30,16 +30,17 @@ class LoadedCase:
     """The structures that this source labels. Others may be there, marked as background."""
 
 
+def whole_scan(case: Case) -> Scan:
+    """A cine's frames are cases that follow one another, so the last cine is kept for the next."""
+    return case.image.read() if case.frame is None else _kept_image(case.image)
+
+
 def load_case(case: Case, structures: Sequence[str] | None) -> LoadedCase:
     """Read a case, or say why it cannot be used. Other named values become background.
 
     With no `structures`, all that its labels name are kept.
     """
-    # The frames of a cine are cases that follow one another, so its files are read only once.
-    read_image, read_map = (
-        (_kept_image, _kept_labels) if case.frame is not None else (ScanRef.read, read_labels)
-    )
-    whole = read_image(case.image)
+    whole, read_map = whole_scan(case), read_labels if case.frame is None else _kept_labels
     if whole.frames > 1 and case.frame is None and case.labelled:
         raise FedheartError(
             f"{case.label_files[0]} is one mask beside a cine of {whole.frames} frames. Say which "

@@ -1,6 +1,7 @@
 """Scoring two label files, whatever their formats."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +49,8 @@ def score_files(
     scores = {}
     for key in order:
         # Each structure is painted alone, so that overlapping segments keep all their voxels.
-        predicted, wanted = (_mask(m, n, key) for m, n in zip(maps, names, strict=True))
-        scores[spelled[key]] = score_cine(predicted, wanted, spacing_mm)
+        predicted, wanted = (_masks(m, n, key) for m, n in zip(maps, names, strict=True))
+        scores[spelled[key]] = score_cine(zip(predicted, wanted, strict=True), spacing_mm)
     return scores
 
 
@@ -59,9 +60,11 @@ def _names(labels: LabelMap, label_values: Mapping[str, int], both_named: bool) 
     return {value: str(value) for value in labels.values()}
 
 
-def _mask(labels: LabelMap, names: Mapping[int, str], key: str) -> np.ndarray:
-    mask = np.zeros_like(labels.layers[0], bool)
-    for value in (value for value, name in names.items() if identity(name) == key):
-        for layer in labels.layers:
-            mask |= layer == value
-    return mask
+def _masks(labels: LabelMap, names: Mapping[int, str], key: str) -> Iterator[np.ndarray]:
+    """One structure, frame by frame."""
+    values = [value for value, name in names.items() if identity(name) == key]
+    for t in range(labels.frames):
+        mask = np.zeros_like(labels.layers[0][..., t], bool)
+        for value, layer in product(values, labels.layers):
+            mask |= layer[..., t] == value
+        yield mask

@@ -1,6 +1,6 @@
 """The scores of each structure in one case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,7 +41,7 @@ def score_labels(
     axes = [axis for axis in order if reference.shape[axis] > 1]
     spacing = [mm for axis in axes if spacing_mm is not None and (mm := spacing_mm[axis])]
     predicted, reference = _cropped(*(a.transpose(order).squeeze() for a in (predicted, reference)))
-    scores = {name: _overlap(predicted == v, reference == v) for name, v in structures.items()}
+    scores = {n: _overlap(*_counts(predicted == v, reference == v)) for n, v in structures.items()}
     if len(spacing) < len(axes):
         return scores
     ours, theirs = Surfaces(predicted, spacing), Surfaces(reference, spacing)
@@ -58,15 +58,15 @@ def score_labels(
 
 
 def score_cine(
-    predicted: np.ndarray, reference: np.ndarray, spacing_mm: Sequence[float | None]
+    masks: Iterable[tuple[np.ndarray, np.ndarray]], spacing_mm: Sequence[float | None]
 ) -> Score:
-    """Score two (x, y, z, t) masks as a whole. Distances are measured within each frame."""
-    frames = [
-        score_labels(predicted[..., t], reference[..., t], {"": True}, spacing_mm)[""]
-        for t in range(reference.shape[3])
-    ]
+    """Score the predicted and reference masks of all frames. Distances are within each frame."""
+    frames, counts = [], np.zeros(3, int)
+    for predicted, reference in masks:
+        frames.append(score_labels(predicted, reference, {"": True}, spacing_mm)[""])
+        counts += _counts(predicted, reference)
     measured = [frame for frame in frames if frame.dice is not None]
-    whole = _overlap(predicted, reference)
+    whole = _overlap(*counts.tolist())
     if not measured or any(frame.hd_mm is None for frame in measured):
         return whole
     distances = np.array([(frame.hd_mm, frame.hd95_mm, frame.asd_mm) for frame in measured])
@@ -86,11 +86,13 @@ def _cropped(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndar
     return first[tuple(box)].copy(), second[tuple(box)].copy()
 
 
-def _overlap(predicted: np.ndarray, reference: np.ndarray) -> Score:
-    found, wanted = int(np.count_nonzero(predicted)), int(np.count_nonzero(reference))
+def _counts(predicted: np.ndarray, reference: np.ndarray) -> list[int]:
+    return [int(np.count_nonzero(mask)) for mask in (predicted, reference, predicted & reference)]
+
+
+def _overlap(found: int, wanted: int, shared: int) -> Score:
     if not found:
         return Score(dice=0.0, recall=0.0, missed=True) if wanted else Score()
     if not wanted:
         return Score(dice=0.0, precision=0.0, false=True)
-    shared = int(np.count_nonzero(predicted & reference))
     return Score(2 * shared / (found + wanted), shared / found, shared / wanted)

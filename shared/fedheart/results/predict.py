@@ -25,7 +25,7 @@ from fedheart.results.outputs import output_paths, write_outputs
 from fedheart.results.pixels import Pixels, save_pixels
 from fedheart.results.record import Result, ScanRecord
 from fedheart.scans import Scan, label_paths
-from fedheart.tasks.clinic import Columns, Segmentation, Verdict
+from fedheart.tasks.clinic import Columns, Verdict
 
 if TYPE_CHECKING:
     from fedheart.inference import Prediction
@@ -172,18 +172,11 @@ def _check_free(
 
 
 def _pixels(model: Model, scan: Scan, prediction: Prediction, phase: str | None) -> Pixels:
-    segmentation = Segmentation(
-        np.asfortranarray(prediction.labels),  # Each frame in one piece, as files hold them.
-        model.structures,
-        scan.spacing_mm,
-        phase if scan.frames == 1 else None,
-        prediction.sample_voxels,
-        frozenset(model.structures) - set(model.plan.learnt),
-        prediction.diagnosis,
-        prediction.diagnosis_sees_image,
-    )
-    uncertainty = np.rint(prediction.uncertainty.astype(np.float32) * 255).astype(np.uint8, "F")
-    return Pixels(scan, segmentation, uncertainty, model.task.clinic.slice_axis(scan.spacing_mm))
+    uncertainty = np.empty(scan.data.shape, np.uint8, "F")
+    for t in range(scan.frames):  # A whole cine in float32 would outweigh all else.
+        uncertainty[..., t] = np.rint(prediction.uncertainty[..., t].astype(np.float32) * 255)
+    slice_axis = model.task.clinic.slice_axis(scan.spacing_mm)
+    return Pixels(scan, model.segmentation(prediction, phase), uncertainty, slice_axis)
 
 
 def _diagnosis(probabilities: Mapping[str, float] | None) -> Verdict | None:

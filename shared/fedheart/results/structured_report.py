@@ -12,7 +12,7 @@ from fedheart import __version__
 from fedheart.results.record import Result
 from fedheart.scans import Scan
 from fedheart.scans.dicom.header import leniently
-from fedheart.scans.dicom.sources import patient_and_study, source_datasets
+from fedheart.scans.dicom.sources import first_header, patient_and_study
 from fedheart.tasks.clinic import PRIVATE_SCHEME, Clinic, Code, Concept, Measure, Verdict
 
 SERIES_NUMBER = 2000
@@ -53,7 +53,7 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
         groups[-1][0].ContentSequence.append(sr.TextContentItem(COMMENT, text, "CONTAINS"))
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name="fedheart")
     with leniently():
-        copied = patient_and_study(source_datasets(scans[0], limit=1)[0])
+        copied = patient_and_study(first_header(scans[0]))
         report = sr.ComprehensiveSR(
             evidence=[image for scan in scans for image in _evidence(scan, copied)],
             content=sr.MeasurementReport(

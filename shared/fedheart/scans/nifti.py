@@ -1,6 +1,5 @@
 """NIfTI 1 and 2."""
 
-import io
 import math
 from pathlib import Path
 from typing import IO
@@ -152,7 +151,11 @@ def write_nifti(path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none
     header["cal_min"] = header["cal_max"] = 0
     header.extensions.clear()
     header.set_data_offset(header.single_vox_offset)
-    header.write_to(content := io.BytesIO())
-    content.write(np.ravel(data.astype(header.get_data_dtype(), copy=False), order="F").data)
-    whole = content.getbuffer()
-    path.write_bytes(igzip.compress(whole, mtime=0) if _is_gzip(path) else whole)
+    # With no name or time in the gzip header, the same voxels give the same file.
+    with (
+        path.open("wb") as plain,
+        igzip.IGzipFile("", "wb", fileobj=plain, mtime=0) if _is_gzip(path) else plain as file,
+    ):
+        header.write_to(file)
+        for frame in four_axes(data).T:
+            file.write(frame.astype(header.get_data_dtype(), copy=False).tobytes())

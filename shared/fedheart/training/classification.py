@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.evaluation import by_patient, segmentation_of
+from fedheart.evaluation import by_patient
 from fedheart.figures import PATIENTS, SCORE
 from fedheart.model import Model
 from fedheart.recipe import CLASSIFIER, StagePlan
@@ -61,7 +61,7 @@ def _measured(model: Model, cohort: Cohort, split: str) -> dict[str, tuple[str, 
         for case in cases:
             loaded = model.task.load(case, model.structures)
             prediction = model.predict(loaded.scan, samples=1)
-            predicted.append(segmentation_of(model.plan, prediction, case.phase))
+            predicted.append(model.segmentation(prediction, case.phase))
             if loaded.labels is None:
                 continue
             if model.plan.known(loaded.annotated, loaded.labels) >= set(model.plan.learnt):

@@ -19,7 +19,7 @@ from fedheart import __version__
 from fedheart.scans.anatomy import anatomy_of
 from fedheart.scans.dicom.header import leniently
 from fedheart.scans.dicom.plane import Plane
-from fedheart.scans.dicom.sources import patient_and_study, source_datasets
+from fedheart.scans.dicom.sources import first_header, patient_and_study
 from fedheart.scans.scan import Scan
 
 # CIELab as DICOM scales it: blue, green, red, yellow, purple and orange.
@@ -73,7 +73,7 @@ def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
     """All that the files of one scan have in common."""
     assert scan.sources is not None
     source, first, now = (
-        source_datasets(scan, limit=1)[0],
+        first_header(scan),
         scan.sources[0, 0].series,
         datetime.now(),
     )

@@ -22,9 +22,8 @@ def patient_and_study(source: Dataset) -> dict[str, str]:
     return values | {"StudyInstanceUID": study}
 
 
-def source_datasets(scan: Scan, limit: int | None = None) -> list[Dataset]:
-    """The header of each file that the scan was read from, by slice and then by frame."""
+def first_header(scan: Scan) -> Dataset:
+    """Of the file that holds the scan's first slice and frame."""
     assert scan.sources is not None, "The scan is not from DICOM"
     with reading(scan.name), leniently():
-        paths = dict.fromkeys(plane.path for plane in scan.sources.flat)
-        return [read_dataset(path, pixels=False) for path in list(paths)[:limit]]
+        return read_dataset(scan.sources[0, 0].path, pixels=False)
