@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fedheart.cli.options import Device, Labels, ModelPath, label_values, open_model
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
 from fedheart.errors import FedheartError
 
@@ -13,11 +14,9 @@ SPLITS = ("all", "train", "validation", "test")
 
 
 def evaluate(
-    model: Annotated[Path, typer.Argument(help="A model file, or a run's folder.")],
+    model: ModelPath,
     data: Annotated[Path, typer.Argument(help="A folder of scans with labels.")],
-    labels: Annotated[
-        str | None, typer.Option(help="What the label values mean, as rv=1,myo=2,lv=3.")
-    ] = None,
+    labels: Labels = None,
     split: Annotated[str, typer.Option(help=f"Which patients: {', '.join(SPLITS)}.")] = "all",
     out: Annotated[
         Path | None,
@@ -26,26 +25,25 @@ def evaluate(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier report in --out.")
     ] = False,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     json: JsonOption = False,
 ) -> None:
     """Score a model against the reference labels of local patients."""
-    from fedheart.cases import index_cases, parse_label_values
+    from fedheart.cases import index_cases
     from fedheart.config import unknown
 
     if split not in SPLITS:
         raise FedheartError(unknown("split", split, SPLITS))
     if out:
         _check_free(out, data, overwrite)
-    index = index_cases(data, parse_label_values(labels) if labels else None)
+    index = index_cases(data, label_values(labels))
 
     from fedheart import evaluation
-    from fedheart.model import load_model
     from fedheart.report.tables import evaluation_tables
     from fedheart.summary import Results
     from fedheart.tally import tally_of
 
-    loaded = load_model(model, device)
+    loaded = open_model(model, device)
     cases = [case for case in index.cases if split in ("all", case.split)]
     found = evaluation.evaluate(loaded, cases, lambda patients: tracked(patients, "Evaluating"))
     left_out = [*index.left_out, *found.left_out]

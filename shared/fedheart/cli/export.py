@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
+from fedheart.cli.options import ModelPath
 from fedheart.cli.output import JsonOption, print_json
 
 
 def export(
-    model: Annotated[Path, typer.Argument(help="A model file, or a finished run's folder.")],
+    model: ModelPath,
     format: Annotated[str, typer.Option(metavar="monai|onnx", help="What to write.")],
     out: Annotated[
         Path | None,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedheart.cli.options import Device, Labels, ModelPath, label_values
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
 
 if TYPE_CHECKING:
@@ -14,12 +15,10 @@ if TYPE_CHECKING:
 
 
 def finetune(
-    model: Annotated[Path, typer.Argument(help="A model file, or a finished run's folder.")],
+    model: ModelPath,
     data: Annotated[Path, typer.Argument(help="This site's folder of scans with labels.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The new model file.")],
-    labels: Annotated[
-        str | None, typer.Option(help="What the label values mean, as rv=1,myo=2,lv=3.")
-    ] = None,
+    labels: Labels = None,
     atlases: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The study's atlases, if it has any.")
     ] = None,
@@ -28,13 +27,11 @@ def finetune(
         typer.Option(min=1, help="Training steps. By default a tenth of the model's own."),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     json: JsonOption = False,
 ) -> None:
     """Adapt a model to this site's patients, and say whether that helped."""
-    from fedheart.cases import parse_label_values
-
-    values = parse_label_values(labels) if labels else None
+    values = label_values(labels)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # Unwinding erases the prepared images.
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedheart.cli.options import Device, ModelPath, open_model
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
 from fedheart.cli.patient import Height, Sex, WallMotion, Weight, patient_columns, print_findings
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A model file, or a finished run's folder.")],
+    model: ModelPath,
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Scans, or folders of them.")
     ],
@@ -34,20 +35,19 @@ def predict(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace earlier results that nobody has reviewed.")
     ] = False,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     json: JsonOption = False,
 ) -> None:
     """Label new scans, and write their measures and case reports."""
     columns = patient_columns(height_cm, weight_kg, sex, rv_wall_motion)
     columns |= {"view": view, "diagnosis": diagnosis}
 
-    from fedheart.model import load_model
     from fedheart.results import predict as prediction
     from fedheart.results.folder import ResultsFolder
     from fedheart.results.key_frames import parse_key_frames
 
     batch = prediction.predict(
-        load_model(model, device),
+        open_model(model, device),
         inputs,
         out,
         columns,

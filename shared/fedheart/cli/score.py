@@ -6,22 +6,20 @@ from typing import Annotated
 
 import typer
 
+from fedheart.cli.options import Labels, label_values
 from fedheart.cli.output import JsonOption, print_json, print_table
 
 
 def score(
     prediction: Annotated[Path, typer.Argument(help="A label file, or a folder of DICOM SEG.")],
     reference: Annotated[Path, typer.Argument(help="The labels to compare it with.")],
-    labels: Annotated[
-        str | None, typer.Option(help="What the values mean, such as rv=1,myo=2,lv=3.")
-    ] = None,
+    labels: Labels = None,
     as_json: JsonOption = False,
 ) -> None:
     """Compare two label files: overlap, and surface distances in millimetres."""
-    from fedheart.cases.label_values import parse_label_values
     from fedheart.metrics.files import score_files
 
-    scores = score_files(prediction, reference, parse_label_values(labels) if labels else {})
+    scores = score_files(prediction, reference, label_values(labels) or {})
     if as_json:
         print_json({"structures": {name: asdict(one) for name, one in scores.items()}})
         return

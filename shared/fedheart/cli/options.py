@@ -1,0 +1,30 @@
+"""Arguments that several commands take."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from fedheart.model import Model
+
+ModelPath = Annotated[Path, typer.Argument(help="A model file, or a finished run's folder.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Labels = Annotated[str | None, typer.Option(help="What the label values mean, as rv=1,myo=2,lv=3.")]
+
+
+def label_values(labels: str | None) -> dict[str, int] | None:
+    from fedheart.cases import parse_label_values
+
+    return parse_label_values(labels) if labels else None
+
+
+def open_model(path: Path, device: str) -> "Model":
+    """For labelling many scans."""
+    # Torch would keep the CPU kernels of the last 1,024 shapes: 0.6 GB after some 70 patients.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
+    from fedheart.model import load_model
+
+    return load_model(path, device)
