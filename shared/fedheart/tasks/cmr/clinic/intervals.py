@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from fedheart.tally import Tally
 from fedheart.tasks.clinic import Calibration
@@ -38,12 +37,16 @@ class Belief:
     relative: bool
 
     def interval(self) -> tuple[float, float]:
+        from scipy.special import stdtrit  # Every command that reads a study loads this module.
+
         half = self.scale * float(stdtrit(self.patients, (1 + LEVEL) / 2))
         if self.relative:
             return self.value * math.exp(-half), self.value * math.exp(half)
         return max(self.value - half, 0.0), self.value + half
 
     def chance_below(self, limit: float) -> float:
+        from scipy.special import stdtr
+
         gap = math.log(limit / self.value) if self.relative else limit - self.value
         return float(stdtr(self.patients, gap / self.scale))
 
