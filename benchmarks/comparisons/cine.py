@@ -26,15 +26,8 @@ from fedheart.views import view_of
 
 PASSES = 15
 TARGET = 3
-MEASURES = (
-    "lv_edv_ml",
-    "lv_esv_ml",
-    "lv_ef_pct",
-    "lv_mass_g",
-    "rv_edv_ml",
-    "rv_esv_ml",
-    "rv_ef_pct",
-)
+LV = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "lv_mass_g")
+MEASURES = (*LV, "rv_edv_ml", "rv_esv_ml", "rv_ef_pct")
 TOLERANCE = 0.05
 """Of a measure's value, for volumes and mass; of the whole, for an ejection fraction."""
 
