@@ -6,6 +6,7 @@ It is DRN-D-22 (Yu, Koltun and Funkhouser, 2017), with channel dropout after eve
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedheart.networks.padding import on_padded
 from fedheart.recipe import NetworkSpec
 
 # For each of the eight stages: layers, stride, dilation, and whether they are residual blocks.
@@ -56,8 +57,8 @@ class DilatedResidualNetwork(nn.Module):
         self.head = nn.Conv2d(width, spec.outputs, 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        rows, columns = image.shape[2:]
-        image = functional.pad(image, (0, -columns % 8, 0, -rows % 8))
+        return on_padded(self._logits, image, 8)
+
+    def _logits(self, image: Tensor) -> Tensor:
         coarse = self.head(self.layers(image))
-        logits = functional.interpolate(coarse, image.shape[2:], mode="bilinear")
-        return logits[..., :rows, :columns]
+        return functional.interpolate(coarse, image.shape[2:], mode="bilinear")

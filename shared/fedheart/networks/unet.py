@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedheart.networks.padding import on_padded
 from fedheart.recipe import NetworkSpec
 
 _CONV = {2: nn.Conv2d, 3: nn.Conv3d}
@@ -59,9 +60,10 @@ class UNet(nn.Module):
         self.head = _CONV[dims](finest, spec.outputs * spec.stride**dims, 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        size = image.shape[2:]
-        padding = [amount for side in reversed(size) for amount in (0, -side % self.multiple)]
-        levels = [self.stem(functional.pad(image, padding) if any(padding) else image)]
+        return on_padded(self._logits, image, self.multiple)
+
+    def _logits(self, image: Tensor) -> Tensor:
+        levels = [self.stem(image)]
         for down in self.down:
             levels.append(down(levels[-1]))
         features = levels.pop()
@@ -70,8 +72,7 @@ class UNet(nn.Module):
             with torch.autocast(coarse.device.type, enabled=False):  # It would turn to float32.
                 coarse = functional.interpolate(coarse, scale_factor=2.0)
             features = up(levels.pop() + coarse)
-        logits = _unblock(self.head(self.refine(features)), self.stride)
-        return logits[:, :, *(slice(side) for side in size)]
+        return _unblock(self.head(self.refine(features)), self.stride)
 
 
 def _unblock(blocks: Tensor, stride: int) -> Tensor:

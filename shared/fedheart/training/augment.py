@@ -4,6 +4,7 @@ Nothing here reads a value back from the device, so a step can be captured as a 
 """
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
 
 import torch
@@ -15,35 +16,43 @@ from fedheart.recipe import Augmentation
 CONTROL_POINTS = 5
 """Along each axis of a smooth random field."""
 
-_LINEAR = {2: "bilinear", 3: "trilinear"}
-_POOL = {2: functional.avg_pool2d, 3: functional.avg_pool3d}
-
 
 def _uniform(like: Tensor, *shape: int) -> Tensor:
     """Between -1 and 1, for each item of the batch."""
     return torch.rand(len(like), *shape, device=like.device) * 2 - 1
 
 
-def _smooth_field(like: Tensor, channels: int, size: tuple[int, ...]) -> Tensor:
-    coarse = torch.randn(len(like), channels, *[CONTROL_POINTS] * len(size), device=like.device)
-    return functional.interpolate(coarse, size, mode=_LINEAR[len(size)], align_corners=True)
+def _random_field(like: Tensor, channels: int, dims: int) -> Tensor:
+    return torch.randn(len(like), channels, *[CONTROL_POINTS] * dims, device=like.device)
 
 
-def patch_points(centres: Tensor, patch: tuple[int, ...], settings: Augmentation) -> Tensor:
-    """Where each pixel of a randomly warped patch comes from: (batch, *patch, dims), in pixels."""
+def spread(control: Tensor, size: Sequence[int]) -> Tensor:
+    """From values at the control points to every pixel, linearly, an axis at a time."""
+    knots = torch.arange(CONTROL_POINTS, device=control.device)[:, None]
+    for side in size:
+        places = torch.linspace(0, CONTROL_POINTS - 1, side, device=control.device)
+        control = control.movedim(2, -1).contiguous() @ (1 - (places - knots).abs()).clamp(min=0)
+    return control
+
+
+def random_warp(centres: Tensor, patch: tuple[int, ...], settings: Augmentation) -> Tensor:
+    """Where a patch's control points come from: (batch, dims, *control points), in pixels.
+
+    The warp is linear between them, so no more than these few points need moving.
+    """
     dims, side = len(patch), min(patch)
-    axes = [torch.arange(n, device=centres.device) - (n - 1) / 2 for n in patch]
-    points = torch.stack(torch.meshgrid(axes, indexing="ij")).expand(len(centres), dims, *patch)
-    plain = points.flatten(2)
+    unit = torch.linspace(-0.5, 0.5, CONTROL_POINTS, device=centres.device)
+    points = torch.stack(torch.meshgrid([unit * (n - 1) for n in patch], indexing="ij"))
+    bent = plain = points.flatten(1).expand(len(centres), -1, -1)
     if settings.elastic:
-        field = _smooth_field(centres, dims, patch).flatten(1)
-        points = points + (field * _uniform(centres, 1) * settings.elastic * side).view_as(points)
+        field = _random_field(centres, dims, dims).flatten(2)
+        bent = plain + field * _uniform(centres, 1, 1) * settings.elastic * side
     offsets = centres + _uniform(centres, dims) * settings.shift * side
-    moved = torch.baddbmm(offsets[..., None], _matrices(centres, settings), points.flatten(2))
+    moved = torch.baddbmm(offsets[..., None], _matrices(centres, settings), bent)
     if settings.warped < 1:
         warped = _uniform(centres, 1, 1).abs() < settings.warped
         moved = moved.where(warped, plain + centres[..., None])
-    return moved.view(points.shape).movedim(1, -1)
+    return moved.view(-1, *points.shape)
 
 
 def _matrices(centres: Tensor, settings: Augmentation) -> Tensor:
@@ -64,13 +73,29 @@ def _matrices(centres: Tensor, settings: Augmentation) -> Tensor:
     return matrices
 
 
+def as_grid(points: Tensor, sides: Sequence[int]) -> Tensor:
+    """Points (batch, dims, ...) in pixels, in the units and order of axes of `grid_sample`."""
+    return torch.stack([(2 * points[:, n] + 1) / side - 1 for n, side in enumerate(sides)][::-1], 1)
+
+
+def sample(maps: Tensor, grid: Tensor, mode: str, outside: str = "zeros") -> Tensor:
+    """The values of `maps` at the points that `as_grid` gave."""
+    return functional.grid_sample(maps.float(), grid.movedim(1, -1), mode, outside, False)
+
+
 def resample(maps: Tensor, points: Tensor, mode: str, outside: str = "zeros") -> Tensor:
-    """The values of `maps` at `points`, which are in pixels."""
-    sides = maps.shape[2:]
-    grid = [(2 * points[..., axis] + 1) / sides[axis] - 1 for axis in reversed(range(len(sides)))]
-    return functional.grid_sample(
-        maps.float(), torch.stack(grid, -1), mode, outside, align_corners=False
-    )
+    """The values of `maps` at `points` (batch, ..., dims), which are in pixels."""
+    return sample(maps, as_grid(points.movedim(-1, 1), maps.shape[2:]), mode, outside)
+
+
+def _box_blurred(images: Tensor) -> Tensor:
+    """The mean of three pixels along each axis. Pooling takes several times as long."""
+    dims = images.ndim - 2
+    total = functional.pad(images, (1, 1) * dims)
+    for axis, side in enumerate(images.shape[2:], start=2):
+        before, here, after = (total.narrow(axis, start, side) for start in range(3))
+        total = (before + here).add_(after)
+    return total.div_(3**dims)
 
 
 def vary_intensities(images: Tensor, settings: Augmentation) -> Tensor:
@@ -83,13 +108,13 @@ def vary_intensities(images: Tensor, settings: Augmentation) -> Tensor:
     if settings.ghost:
         images = images.lerp(images.roll(1, 0), draw().abs() * settings.ghost)
     if settings.sharpness:
-        smooth = _POOL[len(size)](images, 3, stride=1, padding=1)
-        images = images.lerp(smooth, draw() * settings.sharpness)
+        images = images.lerp(_box_blurred(images), draw() * settings.sharpness)
     if settings.bias_field:
-        images = images * (_smooth_field(images, 1, size) * draw() * settings.bias_field).exp()
+        field = _random_field(images, 1, len(size)) * draw() * settings.bias_field
+        images = images * spread(field, size).exp_()
     if settings.gamma != 1:
-        images = (images.clamp(min=1e-4).log() * settings.gamma ** draw()).exp()
-    images = images * settings.contrast ** draw() + draw() * settings.brightness
+        images = images.clamp(min=1e-4).log_().mul_(settings.gamma ** draw()).exp_()
+    images = (images * settings.contrast ** draw()).add_(draw() * settings.brightness)
     if settings.noise:  # One field serves the batch: drawing it is the costly part.
-        images = images + torch.randn_like(images[:1]) * draw() ** 3 * settings.noise
+        images.addcmul_(torch.randn_like(images[:1]), draw() ** 3, value=settings.noise)
     return images

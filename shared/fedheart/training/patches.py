@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fedheart.networks import channels_last
 from fedheart.plan import Plan
-from fedheart.training.augment import patch_points, resample, vary_intensities
+from fedheart.training.augment import as_grid, random_warp, sample, spread, vary_intensities
 from fedheart.training.cohort import Prepared
 
 BYTES_PER_PIXEL = 3
@@ -52,7 +52,9 @@ class PatchBank:
         shares = for_each_plane(weights.double()).cumsum(0)
         self.thresholds = (shares[:-1] / shares[-1]).float()
         self.sizes = for_each_plane(sizes.float())
-        self.centres = for_each_plane(torch.stack([_centre(case.labels, plan) for case in cases]))
+        self.centres = for_each_plane(
+            torch.stack([anatomy_centre(case.labels, plan) for case in cases])
+        )
         known = [plan.known(case.annotated, case.labels.numpy()) for case in cases]
         self.annotated = for_each_plane(
             torch.tensor([[name in names for name in plan.structures] for names in known])
@@ -64,14 +66,15 @@ class PatchBank:
         anywhere = self.sizes[picks] * torch.rand_like(self.sizes[picks])
         on_anatomy = torch.rand(count, 1, device=device) < settings.foreground
         centres = torch.where(on_anatomy, self.centres[picks], anywhere)
-        points = patch_points(centres, self.plan.patch, settings)
-        images = resample(self.images.index_select(0, picks)[:, None], points, "bilinear")
-        labels = resample(self.labels.index_select(0, picks)[:, None], points, "nearest")
+        warp = random_warp(centres, self.plan.patch, settings)
+        grid = spread(as_grid(warp, self.images.shape[1:]), self.plan.patch)
+        images = sample(self.images.index_select(0, picks)[:, None], grid, "bilinear")
+        labels = sample(self.labels.index_select(0, picks)[:, None], grid, "nearest")
         images = channels_last(vary_intensities(images, settings))
         return Batch(images, labels.long(), self.annotated[picks], self.cases[picks])
 
 
-def _centre(labels: Tensor, plan: Plan) -> Tensor:
+def anatomy_centre(labels: Tensor, plan: Plan) -> Tensor:
     """The middle of the labelled anatomy, or of an image that has none or is one patch."""
     where = labels.amax(0).nonzero().float()
     if not len(where) or labels.shape[1:] == plan.patch:

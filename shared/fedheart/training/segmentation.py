@@ -15,7 +15,7 @@ from fedheart.recipe import SEGMENTER, StagePlan
 from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort
 from fedheart.training.examples import Examples
-from fedheart.training.losses import LOSSES
+from fedheart.training.losses import LOSSES, Agreement
 
 
 class Segmentation:
@@ -37,7 +37,7 @@ class Segmentation:
         batch = self.examples.draw(count)
         with mixed_precision(self.model.device):
             logits = self.model.networks[SEGMENTER](batch.images)
-        return LOSSES[self.stage.loss](logits, batch.labels, batch.annotated)
+        return LOSSES[self.stage.loss](Agreement(logits, batch.labels, batch.annotated))
 
     def validate(self) -> Rows:
         rows = {}

@@ -10,6 +10,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from fedheart.hardware import keep_freed_memory
 from fedheart.model import Model
 from fedheart.recipe import StagePlan
 from fedheart.training.cohort import Cohort
@@ -28,6 +29,7 @@ class Stage:
         self, model: Model, plan: StagePlan, cohort: Cohort, proximal_mu: float, fitting: int
     ) -> None:
         """`fitting` is the most patches that one pass may take."""
+        keep_freed_memory()
         self.model, self.plan, self.cohort, self.proximal_mu = model, plan, cohort, proximal_mu
         build = resolve_name(model.task.objectives[plan.objective])
         self.objective: Objective = build(model, plan, cohort)

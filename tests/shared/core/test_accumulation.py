@@ -9,7 +9,7 @@ import torch
 from fedheart.study import Study
 from fedheart.training import Learner
 from fedheart.training.examples import Examples
-from fedheart.training.losses import exponential_logarithmic
+from fedheart.training.losses import Agreement, exponential_logarithmic
 from fedheart.training.memory import least_memory_gb, patches_that_fit
 from tests.learning import (
     CPU,
@@ -52,7 +52,7 @@ def test_uneven_passes_add_up_to_the_whole_batchs_gradient(hospital, tmp_path, m
 
     names = ("images", "labels", "annotated")
     images, *truth = (torch.cat([getattr(batch, name) for batch in drawn[2:]]) for name in names)
-    loss = exponential_logarithmic(whole(images), *truth)
+    loss = exponential_logarithmic(Agreement(whole(images), *truth))
     loss.backward()
     assert trained.loss == pytest.approx(loss.item(), rel=1e-5)
     for name, before in whole.named_parameters():

@@ -1,8 +1,9 @@
 import pytest
 import torch
+from torch.nn import functional
 
 from fedheart.recipe import Augmentation
-from fedheart.training.augment import patch_points
+from fedheart.training.augment import _box_blurred, random_warp, spread
 from fedheart.training.cohort import Prepared
 from fedheart.training.patches import PatchBank
 from tests.learning import CPU, plan_of, tiny_study
@@ -50,6 +51,15 @@ def test_cases_are_drawn_in_proportion_to_their_weights():
 def test_left_and_right_swap_only_when_asked(mirror):
     torch.manual_seed(0)
     settings = Augmentation(rotation_deg=180, scale=1.4, mirror=mirror)
-    points = patch_points(torch.zeros(50, 3), (2, 2, 2), settings)
+    points = random_warp(torch.zeros(50, 3), (2, 2, 2), settings).movedim(1, -1)
     edges = torch.stack([points[:, 1, 0, 0], points[:, 0, 1, 0], points[:, 0, 0, 1]], 1)
     assert (torch.det(edges - points[:, 0, 0, :1]) < 0).any() == mirror
+
+
+@pytest.mark.parametrize(("size", "mode"), [((7, 12), "bilinear"), ((6, 9, 4), "trilinear")])
+def test_fields_and_blur_equal_torchs_own(size, mode):
+    control = torch.randn(3, 2, *[5] * len(size))
+    field = functional.interpolate(control, size, mode=mode, align_corners=True)
+    torch.testing.assert_close(spread(control, size), field)
+    pool = functional.avg_pool2d if len(size) == 2 else functional.avg_pool3d
+    torch.testing.assert_close(_box_blurred(field), pool(field, 3, stride=1, padding=1))

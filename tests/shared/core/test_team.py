@@ -13,7 +13,7 @@ import torch
 from fedheart.errors import FedheartError
 from fedheart.hardware import mixed_precision, pick_device, pick_devices
 from fedheart.training import Learner, team
-from fedheart.training.losses import dice_and_cross_entropy
+from fedheart.training.losses import Agreement, dice_and_cross_entropy
 from fedheart.training.team import Team
 from tests.learning import (
     CPU,
@@ -68,7 +68,8 @@ def test_two_workers_take_the_steps_of_a_plain_loop_over_both_shares(pair):
                 batch = examples.draw(count)
                 with mixed_precision(CPU):
                     logits = network(batch.images)
-                loss = dice_and_cross_entropy(logits, batch.labels, batch.annotated) * count / 5
+                found = Agreement(logits, batch.labels, batch.annotated)
+                loss = dice_and_cross_entropy(found) * count / 5
                 loss.backward()
                 total, streams[rank] = total + loss.item(), torch.get_rng_state()
             optimiser.step()

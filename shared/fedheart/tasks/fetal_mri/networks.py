@@ -2,8 +2,8 @@
 
 from monai.networks.nets import AttentionUnet, DenseNet, VoxelMorphUNet
 from torch import Tensor, nn
-from torch.nn import functional
 
+from fedheart.networks.padding import on_padded
 from fedheart.recipe import NetworkSpec
 
 DENSENET_121 = (6, 12, 24, 16)
@@ -33,9 +33,7 @@ class AttentionUNet(nn.Module):
         )
 
     def forward(self, image: Tensor) -> Tensor:
-        size = image.shape[2:]
-        padding = [amount for side in reversed(size) for amount in (0, -side % self.multiple)]
-        return self.network(functional.pad(image, padding))[:, :, *map(slice, size)]
+        return on_padded(self.network, image, self.multiple)
 
 
 def densenet121(spec: NetworkSpec, dims: int) -> nn.Module:

@@ -21,7 +21,7 @@ from fedheart.tasks.fetal_mri.recipes import SPLITTER
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training.cohort import Cohort, Prepared
 from fedheart.training.examples import Examples
-from fedheart.training.losses import LOSSES, dice_and_cross_entropy
+from fedheart.training.losses import LOSSES, Agreement, dice_and_cross_entropy
 from fedheart.training.patches import Batch
 
 MASK_WEIGHT_STEP = 0.05
@@ -115,7 +115,7 @@ class Splitting(_Stage):
 
     def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
         logits = self.logits(SPLITTER, channels_last((batch.labels > 0).float()))
-        return LOSSES[self.stage.loss](logits, batch.labels, batch.annotated)
+        return LOSSES[self.stage.loss](Agreement(logits, batch.labels, batch.annotated))
 
 
 class Segmentation(_Stage):
@@ -133,10 +133,10 @@ class Segmentation(_Stage):
     def segmentation_loss(self, batch: Batch, logits: Tensor, progress: Tensor) -> Tensor:
         first, last = self.settings["first_mask_weight"], self.settings["last_mask_weight"]
         steps = ((last - first) * progress / MASK_WEIGHT_STEP + 1e-3).floor()
-        joined = torch.stack([logits[:, 0], logits[:, 1:].logsumexp(1)], 1)
+        vessels = Agreement(logits, batch.labels & (IN_MASK - 1), batch.annotated)
         has_mask = self.masked[batch.cases][:, None]
-        mask_loss = dice_and_cross_entropy(joined, batch.labels // IN_MASK, has_mask)
-        label_loss = LOSSES[self.stage.loss](logits, batch.labels % IN_MASK, batch.annotated)
+        joined = Agreement(vessels.joined_logits(), (batch.labels >= IN_MASK).long(), has_mask)
+        label_loss, mask_loss = LOSSES[self.stage.loss](vessels), dice_and_cross_entropy(joined)
         mask_weight = first + MASK_WEIGHT_STEP * steps
         return self.settings["label_weight"] * label_loss + mask_weight * mask_loss
 
