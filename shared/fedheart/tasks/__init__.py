@@ -56,11 +56,11 @@ class Task:
     """By name, each a `fedheart.training.objective.Objective`: a stage's examples and loss."""
     clinic: Clinic = field(default_factory=Clinic)
     """Measurements, and the figures and reports made from them."""
-    phantoms: str
+    phantoms: str | None = None
     """A function with the arguments of `write_phantoms`."""
-    demo: Mapping[str, Any]
+    demo: Mapping[str, Any] = field(default_factory=dict)
     """The study of `fedheart demo`, apart from `task`."""
-    demo_patients: int
+    demo_patients: int = 12
     """At each of the demo's hospitals."""
     modality: str | None = None
     """DICOM's name for its scans. `predict` warns of any other."""
@@ -93,6 +93,8 @@ class Task:
 
     def write_phantoms(self, folder: Path, site: int, patients: int, seed: int = 0) -> None:
         """Write the data folder of phantom hospital number `site`. It states its label values."""
+        if self.phantoms is None:
+            raise FedheartError("This task has no phantoms. Give `fedheart simulate` your data.")
         resolve_name(self.phantoms)(folder, site, patients, seed)
 
 

@@ -228,7 +228,10 @@ class Clinic:
 
         It runs after each stroke in review, so it must be quick.
         """
-        return Findings()
+        axis = self.slice_axis(exam[0].spacing_mm)
+        sizes = (exam[0].labels[..., 0] > 0).sum(tuple({0, 1, 2} - {axis}))
+        z = int(sizes.argmax())
+        return Findings(landmarks=(Landmark(name="Most labelled", frame=0, slice=z),))
 
     def training_frames(self, findings: Findings) -> Mapping[int, str | None]:
         """The frames that a reader vouches for by accepting an exam, each with its phase."""

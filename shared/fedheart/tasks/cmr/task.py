@@ -25,5 +25,4 @@ TASK = Task(
         "rounds": 12,
         "training": {"steps_per_round": 20, "channels": [32, 48, 64], "patch": 64, "spacing_mm": 2},
     },
-    demo_patients=12,
 )
