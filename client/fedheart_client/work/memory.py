@@ -69,11 +69,11 @@ class Models:
         if model.payload == "whole":
             return codec.decode_whole(layout, payload)
         if model.payload == "change" and model.base and isinstance(request, TrainRequest):
-            weights = dict(self._held(model.base) or {})
             part = codec.Part.of(layout.of(plan.stages[request.ticket.stage].trains))
-            if weights:
+            if weights := self._held(model.base):
+                self._current = None  # It is about to be another model.
                 codec.apply(part, weights, payload)
-            return weights or None
+            return weights
         # The first model follows from the plan's seed, and so need not travel.
         return initial_weights(plan)
 

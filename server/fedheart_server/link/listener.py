@@ -80,10 +80,13 @@ def _bind(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port))
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-        raise FedheartError(
-            f"Cannot listen on {host}:{port}: {cause}. Set `listen` in server.toml to a free "
-            "port on an address of this machine."
-        ) from None
+        remedy = "Set `listen` in server.toml to a free port on an address of this machine."
+        if isinstance(error, PermissionError):
+            remedy = (
+                "A port under 1024 needs root or CAP_NET_BIND_SERVICE. Or set `port = 8443` in "
+                "server.toml, before you invite anyone."
+            )
+        raise FedheartError(f"Cannot listen on {host}:{port}: {cause}. {remedy}") from None
 
 
 class _Chores:

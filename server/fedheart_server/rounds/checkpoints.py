@@ -10,7 +10,6 @@ from pydantic import ConfigDict, Field
 from fedheart.config import Record
 from fedheart.errors import FedheartError
 from fedheart.fingerprint import Fingerprint
-from fedheart.networks import layout_of
 from fedheart.plan import Plan
 from fedheart.protocol.codec import Part, Tensors, apply
 from fedheart.protocol.sizes import Size
@@ -25,6 +24,7 @@ from fedheart.protocol.store import (
 )
 from fedheart.summary import RoundSummary
 from fedheart.tally import Moments
+from fedheart.weights import Layout
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ class Progress(Stored):
     model_config = ConfigDict(frozen=False)
 
     plan: Plan
+    layout: Layout
     fingerprints: dict[str, Fingerprint]
     model: str
     """The hash of the global model, which all sites can reproduce bit for bit."""
@@ -60,6 +61,11 @@ class Progress(Stored):
     float32_bytes: int = 0
     seconds: float = 0
     note: str | None = None
+
+    @property
+    def part(self) -> Part:
+        """What the present stage trains."""
+        return Part.of(self.layout.of(self.plan.stages[self.stage].trains))
 
     @property
     def models(self) -> set[str]:
@@ -91,7 +97,7 @@ class Checkpoints:
         self.complete()
         progress = state.progress
         if progress.model not in self._previous:
-            self._unwritten = progress.model, dict(state.weights)
+            self._unwritten = progress.model, state.weights
             if progress.base not in self._previous:
                 self.complete()
         groups = {"change": {"bytes": np.frombuffer(state.change, np.uint8)}}
@@ -105,7 +111,7 @@ class Checkpoints:
         self._previous = progress.models
 
     def complete(self) -> None:
-        """Write the last model, best while the sites work on it."""
+        """Write the last model: at best while the sites work, and always before it changes."""
         if self._unwritten:
             self.models.put(*self._unwritten)
             self._unwritten = None
@@ -142,11 +148,8 @@ class Checkpoints:
         except Damaged:
             if progress.base is None:
                 raise
-        weights, trains = (
-            self.models.get(progress.base),
-            progress.plan.stages[progress.stage].trains,
-        )
-        apply(Part.of(layout_of(progress.plan).of(trains)), weights, change)
+        weights = self.models.get(progress.base)
+        apply(progress.part, weights, change)
         self.models.put(progress.model, weights)
         return weights
 

@@ -12,7 +12,6 @@ from flwr.serverapp import Grid
 from fedheart.familiarity import calibration_of
 from fedheart.files import write_atomically
 from fedheart.model_file import read_model, save_model
-from fedheart.networks import layout_of
 from fedheart.origin import Origin
 from fedheart.plan import plan_for
 from fedheart.privacy.wording import left_out
@@ -24,6 +23,7 @@ from fedheart.tally import Tally, pool
 from fedheart_server.rounds.alone import train_alone
 from fedheart_server.rounds.checkpoints import Checkpoints, Progress, State
 from fedheart_server.rounds.exchange import Exchange, NoExamples
+from fedheart_server.rounds.first_weights import builder
 from fedheart_server.rounds.planning import first_model, read_template
 from fedheart_server.rounds.reporting import LivePage, summary_of
 from fedheart_server.rounds.roster import Roster
@@ -88,11 +88,12 @@ class Conductor:
     def _begin(self) -> State:
         self.folder.update(activity="checking the sites")
         check = Exchange(self.roster, self.roster.check, configure=tuple)
-        check.run(self._tick)
-        fingerprints = self.roster.fingerprints
-        trainers = [fingerprints[site] for site in check.replies]
-        plan, weights = first_model(self.study, trainers, self.folder.initial_model)
-        progress = Progress(plan=plan, fingerprints=fingerprints, model=codec.digest(weights))
+        fingerprints, start = self.roster.fingerprints, self.folder.initial_model
+        with builder() as build:
+            check.run(self._tick)
+            trainers = [fingerprints[site] for site in check.replies]
+            plan, layout, weights = first_model(self.study, trainers, start, build)
+        progress = Progress(plan=plan, layout=layout, fingerprints={}, model=codec.digest(weights))
         progress.fingerprints = fingerprints  # The roster's own, to which late joiners are added.
         progress.note = left_out(self.study)
         if self.study.evaluation_only:
@@ -117,6 +118,7 @@ class Conductor:
         )
         exchange.run(self._tick)
         strategy.complete(exchange, self._tick)
+        self.checkpoints.complete()
         change, metrics = strategy.aggregate_train(number, exchange.replies.values())
         seconds, bytes_down, bytes_up = self._account(progress)
         if change is None or metrics is None:
@@ -149,7 +151,8 @@ class Conductor:
         plan = plan_for(self.study, undiagnosed)
         if progress.round or plan.stages != progress.plan.stages[: progress.stage]:
             return False
-        state.weights = {t.name: state.weights[t.name] for t in layout_of(plan).tensors}
+        progress.layout = progress.layout.of(tuple(plan.networks))
+        state.weights = {t.name: state.weights[t.name] for t in progress.layout.tensors}
         progress.plan, progress.model = plan, codec.digest(state.weights)
         progress.note = "No site had enough examples to train a classifier, so the model has none."
         log.warning("%s", progress.note)
@@ -159,7 +162,6 @@ class Conductor:
     def _close_stage(self, name: str) -> None:
         progress, state, best = self.progress, self.state, self.progress.best
         assert best is not None
-        self.checkpoints.complete()
         if best.model != progress.model:
             state.weights = self.checkpoints.models.get(best.model)
         log.info("%s: kept the model of round %d.", name, best.round)
@@ -184,7 +186,7 @@ class Conductor:
         self._announce("testing")
         tallies = self._evaluate("test")
         self._account(progress)
-        hand_out_bytes = 4 * strategy.layout.size * len(tallies)
+        hand_out_bytes = 4 * progress.layout.size * len(tallies)
         summary = summary_of(self.study, progress, self.roster.members, tallies, hand_out_bytes)
         write_atomically(self.folder.summary, summary.model_dump_json(indent=2))
         self._announce("writing the report")

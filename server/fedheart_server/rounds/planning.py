@@ -15,7 +15,8 @@ from fedheart.origin import Origin
 from fedheart.plan import Plan, inherited, inherited_weights, make_plan, plan_for
 from fedheart.protocol.store import Stored, read_arrays, write_arrays
 from fedheart.study import Study
-from fedheart.weights import TEMPLATE, Weights
+from fedheart.weights import Layout, Weights
+from fedheart_server.rounds.first_weights import Build
 
 _OF_THE_MODEL = ("recipe", "diagnoses", "protocol", "atlases", "options", "training", "subgroups")
 
@@ -83,19 +84,19 @@ def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:
 
 
 def first_model(
-    study: Study, fingerprints: Iterable[Fingerprint], initial_model: Path
-) -> tuple[Plan, Weights]:
-    from fedheart.networks import initial_weights
-    from fedheart.privacy.coverage import require_coverable
+    study: Study, fingerprints: Iterable[Fingerprint], initial_model: Path, build: Build
+) -> tuple[Plan, Layout, Weights]:
+    start: Plan | None = None
+    if study.federation.initial_model:
+        card, known = read_model(initial_model)
+        start = card.plan
+    if start and study.evaluation_only:
+        plan = _evaluation_plan(study, start)
+    else:
+        plan = make_plan(study, fingerprints, start)
+        if plan.privacy:
+            from fedheart.privacy.coverage import require_coverable
 
-    if study.federation.initial_model is None:
-        plan = make_plan(study, fingerprints)
-        require_coverable(plan)
-        return plan, initial_weights(plan)
-    card, weights = read_model(initial_model)
-    if study.evaluation_only:
-        trained = {name: array for name, array in weights.items() if not name.startswith(TEMPLATE)}
-        return _evaluation_plan(study, card.plan), trained
-    plan = make_plan(study, fingerprints, card.plan)
-    require_coverable(plan)
-    return plan, initial_weights(plan) | inherited_weights(plan, card.plan, weights)
+            require_coverable(plan)
+    layout, weights = build(plan)
+    return plan, layout, weights | (inherited_weights(plan, start, known) if start else {})

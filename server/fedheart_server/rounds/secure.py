@@ -85,7 +85,7 @@ class SecureRounds(CompressedRounds):
     def _sum(self, first: Exchange, adverts: dict[str, Advert], tick: Tick) -> Changes:
         if not MIN_SITES <= len(adverts) <= MAX_SITES:
             raise Abandoned(f"{len(adverts)} sites trained, not {MIN_SITES} to {MAX_SITES}")
-        part = self.parts[self.progress.stage]
+        part = self.progress.part
         steps = _Steps(first, adverts, part, tick)
         shared = steps.ask(lambda place: Adverts(adverts=tuple(adverts.values())))
         masked = steps.ask(

@@ -15,7 +15,6 @@ from flwr.serverapp.strategy import Strategy
 
 from fedheart.choice import keeps_later
 from fedheart.figures import SCORE, figure_names
-from fedheart.networks import layout_of
 from fedheart.protocol import codec, wire
 from fedheart.protocol.codes import Code, Refusal
 from fedheart.protocol.messages import (
@@ -52,8 +51,6 @@ class CompressedRounds(Strategy):
     def __init__(self, roster: Roster, state: State) -> None:
         self.roster, self.state, self.progress = roster, state, state.progress
         self.plan, self.settings = state.progress.plan, roster.settings
-        self.layout = layout_of(self.plan)
-        self.parts = [codec.Part.of(self.layout.of(stage.trains)) for stage in self.plan.stages]
         self.calibration: dict[str, float] = {}
         self.provenance: dict[str, Any] = {}
         self.figures: dict[str, Tally] = {}
@@ -75,7 +72,7 @@ class CompressedRounds(Strategy):
 
     def summary(self) -> None:
         stages = ", ".join(f"{stage.name} ({stage.rounds} rounds)" for stage in self.plan.stages)
-        log.info("%s on %d weights: %s.", self.settings.rule, self.layout.size, stages)
+        log.info("%s on %d weights: %s.", self.settings.rule, self.progress.layout.size, stages)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -138,7 +135,7 @@ class CompressedRounds(Strategy):
             self._screen_change(site, reply, payload)
 
     def _screen_change(self, site: str, reply: Trained, payload: bytes) -> None:
-        self._sizes[site] = measure(self.parts[self.progress.stage], payload, self.settings)
+        self._sizes[site] = measure(self.progress.part, payload, self.settings)
 
     def review(self, sites: Iterable[str]) -> list[str]:
         sizes = {site: self._sizes[site] for site in sites} if self.trains else {}
@@ -173,7 +170,7 @@ class CompressedRounds(Strategy):
         if not self.trains:
             return None, None
         progress.round += 1
-        part = self.parts[progress.stage]
+        part = progress.part
         changes = self._changes(efforts, {site: answers[site][1] for site in efforts})
         if not changes.sites:  # The round was abandoned, or all budgets are spent.
             progress.base = None

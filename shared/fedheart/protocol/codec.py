@@ -8,7 +8,7 @@ expand beyond its part is refused before it does.
 import hashlib
 import math
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -144,21 +144,8 @@ def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
 
     try:
         for name, shape in part.parameters.items():
-            size = math.prod(shape)
-            step, outliers = _HEAD.unpack(read(_HEAD.size, "u1").data)
-            if outliers > size:
-                raise Malformed("more outliers than values")
-            if step == 0:
-                yield name, read(size, "<f4").reshape(shape).copy()
-                continue
-            packed = read((size + 1) // 2, "u1")
-            places = read(outliers, "<u4").cumsum(dtype=np.int64)
-            if outliers and places[-1] >= size:
-                raise Malformed("an outlier lies outside its tensor")
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = _unpack(packed, _LEVELS * np.float32(step))[:size]
-                values[places] = read(outliers, "<f4") * np.float32(step)
-            yield name, values.reshape(shape)
+            # Held by no variable, or each site's stream would keep a tensor while it waits.
+            yield name, _read_parameter(read, math.prod(shape)).reshape(shape)
         for name, shape in part.buffers.items():
             bits = read(math.prod(shape), "<u2").astype(np.uint32) << 16
             yield name, bits.view(np.float32).reshape(shape)
@@ -168,11 +155,24 @@ def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
         raise Malformed("the change is not a valid stream") from None
 
 
-def _unpack(packed: np.ndarray, table: np.ndarray) -> np.ndarray:
-    pairs, both = np.empty(packed.size, np.uint64), table.view(np.uint64).ravel()
+def _read_parameter(read: Callable[[int, str], np.ndarray], size: int) -> np.ndarray:
+    step, outliers = _HEAD.unpack(read(_HEAD.size, "u1").data)
+    if outliers > size:
+        raise Malformed("more outliers than values")
+    if step == 0:
+        return read(size, "<f4").copy()
+    packed = read((size + 1) // 2, "u1")
+    places = read(outliers, "<u4").cumsum(dtype=np.int64)
+    if outliers and places[-1] >= size:
+        raise Malformed("an outlier lies outside its tensor")
+    with np.errstate(over="ignore", invalid="ignore"):
+        table, far = _LEVELS * np.float32(step), read(outliers, "<f4") * np.float32(step)
+    pairs = np.empty(packed.size, np.uint64)
     for codes, out in zip(blocks(packed), blocks(pairs), strict=True):
-        both.take(codes, out=out, mode="wrap")  # The mode that needs no buffer.
-    return pairs.view(np.float32)
+        table.view(np.uint64).take(codes, out=out, mode="wrap")  # The mode that needs no buffer.
+    values = pairs.view(np.float32)[:size]
+    values[places] = far
+    return values
 
 
 def differences(part: Part, new: Tensors, old: Tensors) -> Iterator[tuple[str, np.ndarray]]:
@@ -184,14 +184,15 @@ def differences(part: Part, new: Tensors, old: Tensors) -> Iterator[tuple[str, n
 
 
 def apply(part: Part, weights: Tensors, payload: bytes) -> None:
-    """Put new arrays in `weights`, one at a time, so that two whole models are never held.
+    """Change `weights` in place, so that two whole models are never held.
 
     Each value takes one IEEE multiplication and one addition, so all machines get the same bits.
     """
     for name, values in decode(part, payload):
         if name in part.parameters:
-            values += weights[name]
-        weights[name] = values
+            weights[name] += values
+        else:
+            weights[name] = values
 
 
 def encode_whole(weights: Tensors) -> bytes:
