@@ -1,9 +1,6 @@
 """Warping each diagnosis's atlas onto subjects, to carry its labels to them."""
 
-import warnings
-
 import torch
-from monai.losses import BendingEnergyLoss, LocalNormalizedCrossCorrelationLoss
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,16 +9,11 @@ from fedheart.model import Model
 from fedheart.networks import channels_last
 from fedheart.tasks.fetal_mri.names import JOINED
 from fedheart.tasks.fetal_mri.recipes import REGISTRATION
+from fedheart.tasks.fetal_mri.similarity import bending_energy, local_correlation
 from fedheart.tasks.fetal_mri.view import RegionView, VesselAtlases, pixel_grid
 from fedheart.training.augment import resample
 from fedheart.views import labels_to_network
 from fedheart.weights import TEMPLATE
-
-# MONAI's bending energy indexes in a way that torch warns of. Its result is right.
-warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="monai")
-
-WINDOW = 5
-"""Of the local correlation, in the voxels of the registration network."""
 
 
 class Propagator:
@@ -41,8 +33,6 @@ class Propagator:
         self.images = torch.stack(images).to(model.device)
         self.labels = torch.stack(labels).to(model.device)
         self.classes = torch.arange(len(plan.structures) + 1, device=model.device).view(-1, 1, 1, 1)
-        self.correlation = LocalNormalizedCrossCorrelationLoss(3, WINDOW, smooth_dr=1e-3)
-        self.bending = BendingEnergyLoss()
 
     def displacement(self, atlases: Tensor, subjects: Tensor) -> Tensor:
         """Where in its atlas each voxel of a subject lies, on the network's coarser grid."""
@@ -57,8 +47,8 @@ class Propagator:
             for images in (self.images[atlases], subjects)
         )
         warped = resample(moving, _points(displacement), "bilinear", "border")
-        roughness = self.bending(displacement)
-        return self.correlation(warped, fixed) + self.settings["bending_weight"] * roughness
+        roughness = self.settings["bending_weight"] * bending_energy(displacement)
+        return roughness - local_correlation(warped, fixed)
 
     def propagate(self, atlas: int, subject: Tensor) -> Tensor:
         """A subject's labels, uint8 (1, *size), from its image of that shape."""

@@ -98,7 +98,7 @@ class _Stage:
 
 
 class Propagation(_Stage):
-    capturable = False  # MONAI's losses copy their kernels to the device at each call.
+    capturable = False  # It has yet to be tried as a CUDA graph.
 
     def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
         propagator, atlases = self.subjects.propagator, self.atlases[batch.cases]
