@@ -42,7 +42,7 @@ def score_labels(
     spacing = [mm for axis in axes if spacing_mm is not None and (mm := spacing_mm[axis])]
     predicted, reference = _cropped(*(a.transpose(order).squeeze() for a in (predicted, reference)))
     scores = {n: _overlap(*_counts(predicted == v, reference == v)) for n, v in structures.items()}
-    if len(spacing) < len(axes):
+    if not axes or len(spacing) < len(axes):
         return scores
     ours, theirs = Surfaces(predicted, spacing), Surfaces(reference, spacing)
     for name, value in structures.items():

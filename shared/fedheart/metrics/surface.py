@@ -1,40 +1,57 @@
 """Distances between the surfaces of labelled structures."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
+
+NEAR_STEPS, NEAR_REACH = 32, 4
+"""How many of a voxel's nearest neighbours are probed, and the most voxels away that they lie."""
 
 
 class Surfaces:
     """The labelled voxels that share a face with another value or the array's edge."""
 
     def __init__(self, labels: np.ndarray, spacing_mm: Sequence[float]) -> None:
-        padded = np.zeros([side + 2 for side in labels.shape], labels.dtype)
-        padded[(slice(1, -1),) * labels.ndim] = labels
-        # Flattened, a step along any axis is one shift of the whole array.
+        steps, self._near_mm = _near(tuple(spacing_mm))
+        padded = np.pad(labels, [(side, side) for side in np.abs(steps).max(0).clip(1)])
+        # Flattened, a step in any direction is one shift of the whole array.
         flat, edge = padded.ravel(), np.zeros(padded.size, bool)
-        for step in (stride // padded.itemsize for stride in padded.strides):
-            differs = flat[step:] != flat[:-step]
-            edge[step:] |= differs
-            edge[:-step] |= differs
+        strides = np.cumprod([1, *padded.shape[:0:-1]])[::-1]
+        for stride in strides:
+            differs = flat[stride:] != flat[:-stride]
+            edge[stride:] |= differs
+            edge[:-stride] |= differs
         self._indices = np.flatnonzero(edge & (flat != 0))
         self._values = flat[self._indices]
-        self._on_surface = flat * edge
+        self._on_surface, self._near_shifts = flat * edge, steps @ strides
         self._shape, self._spacing_mm = padded.shape, spacing_mm
 
     def distances_mm(self, value: int, target: "Surfaces") -> np.ndarray:
         """From each voxel of one structure's surface to the nearest of its surface in `target`."""
+        left, found = self._indices[self._values == value], []
+        # Most of a fair prediction lies within a few voxels, where looking is faster than a tree.
+        for shift, distance_mm in zip(self._near_shifts, self._near_mm, strict=True):
+            hit = target._on_surface.take(left + shift) == value
+            found.append(np.full(np.count_nonzero(hit), distance_mm))
+            if not len(left := left[~hit]):
+                return np.concatenate(found)
         from scipy.spatial import KDTree  # Its import is slow, and most commands never get here.
 
-        own = self._indices[self._values == value]
-        # Shared voxels are at distance 0, and in a good prediction they are most of the surface.
-        apart = own[target._on_surface[own] != value]
-        distances = np.zeros(len(own))
-        if len(apart):
-            points = self._points_mm(target._indices[target._values == value])
-            tree = KDTree(points, 48, compact_nodes=False, balanced_tree=False)
-            distances[: len(apart)] = tree.query(self._points_mm(apart))[0]
-        return distances
+        points = self._points_mm(target._indices[target._values == value])
+        tree = KDTree(points, 48, compact_nodes=False, balanced_tree=False)
+        return np.concatenate([*found, tree.query(self._points_mm(left))[0]])
 
     def _points_mm(self, indices: np.ndarray) -> np.ndarray:
         return np.column_stack(np.unravel_index(indices, self._shape)) * self._spacing_mm
+
+
+@lru_cache
+def _near(spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The shortest steps from a voxel and their lengths, in order, with none shorter left out."""
+    steps = np.array(list(product(range(-NEAR_REACH, NEAR_REACH + 1), repeat=len(spacing_mm))))
+    lengths_mm = np.linalg.norm(steps * spacing_mm, axis=1)
+    order = np.argsort(lengths_mm)[: NEAR_STEPS + 1]
+    order = order[lengths_mm[order] <= NEAR_REACH * min(spacing_mm)]
+    return steps[order], lengths_mm[order]

@@ -48,6 +48,22 @@ def test_every_metric_equals_monai_s(shape, spacing_mm, seed, order):
     assert ours == pytest.approx([value.item() for value in theirs], rel=1e-4)
 
 
+@given(st.tuples(*[st.floats(0.3, 10)] * 3), st.integers(0, 1000), st.permutations(range(3)))
+def test_touching_structures_near_and_far_equal_a_distance_transform(spacing_mm, seed, axes):
+    predicted, reference = (
+        np.where(blobs((30, 16, 5), n), 2, blobs((30, 16, 5), n + 1)) for n in (seed, seed + 2)
+    )
+    predicted[12:24], reference[:, :6] = 0, 0
+    predicted[0, 0, :2] = reference[-1, -1, :2] = 1, 2
+    turned = np.flip(predicted).copy()[::-1, ::-1, ::-1].transpose(axes), reference.transpose(axes)
+    scores = score_labels(*turned, {"a": 1, "b": 2}, [spacing_mm[axis] for axis in axes])
+    for value, score in enumerate(scores.values(), 1):
+        edges = [(a == value) & ~ndimage.binary_erosion(a == value) for a in (predicted, reference)]
+        ways = [ndimage.distance_transform_edt(~b, spacing_mm)[a] for a, b in (edges, edges[::-1])]
+        wanted = max(map(np.max, ways)), np.concatenate(ways).mean()
+        assert (score.hd_mm, score.asd_mm) == pytest.approx(wanted)
+
+
 def test_distances_are_millimetres_along_each_axis():
     first, second = np.zeros((2, 8, 8, 8), np.uint8)
     first[1, 1, 1] = second[3, 5, 2] = 1
