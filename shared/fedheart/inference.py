@@ -20,7 +20,7 @@ from fedheart.networks import channels_last
 from fedheart.plan import Plan
 from fedheart.recipe import CLASSIFIER, SEGMENTER
 from fedheart.scans import Scan
-from fedheart.views import View
+from fedheart.views import View, likeliest
 
 FRAMES_TO_LOCATE = 3
 WINDOW_MARGIN = 0.15
@@ -51,19 +51,21 @@ def segment(
 ) -> Prediction:
     """Average `samples` dropout samples. One sample is a plain pass, with no dropout."""
     segmenter = _Segmenter(networks.eval()[SEGMENTER], plan)
-    window = segmenter.locate(view, scan.data.shape[3])
+    picked = {n * scan.frames // FRAMES_TO_LOCATE for n in range(FRAMES_TO_LOCATE)}
+    first = {frame: view.image(frame).to(segmenter.device) for frame in picked}
+    window = segmenter.locate(list(first.values()))
     # Each frame in one piece, as files hold them.
     labels = np.empty(scan.data.shape, np.uint8, "F")
     uncertainty = np.empty(scan.data.shape, np.float16, "F")
     counts = []
-    for frame in range(scan.data.shape[3]):
-        image = view.image(frame).to(segmenter.device)
+    for frame in range(scan.frames):
+        image = first[frame] if frame in first else view.image(frame).to(segmenter.device)
         mean, spread, voxels = segmenter.sample(image[:, *window], samples)
         maps = image.new_zeros(len(image), mean.shape[1] + 1, *image.shape[1:])
         maps[:, 0] = 1
         maps[:, :, *window] = torch.cat([_plausible(mean, plan), spread], 1)
         maps = view.to_source(maps)
-        labels[..., frame] = maps[:-1].max(0).indices.to(torch.uint8).cpu().numpy()
+        labels[..., frame] = likeliest(maps[:-1]).cpu().numpy()
         uncertainty[..., frame] = maps[-1].half().cpu().numpy()
         erase_small_pieces(labels[..., frame], plan.min_piece)
         counts.append(voxels.cpu().numpy() * view.voxels_per_pixel)
@@ -131,10 +133,8 @@ class _Segmenter:
             result[:, value] = 0
         return result
 
-    def locate(self, view: View, frames: int) -> Window:
+    def locate(self, images: Sequence[Tensor]) -> Window:
         """A window of at least one patch that holds the anatomy; everything if none is found."""
-        picked = np.unique(np.arange(FRAMES_TO_LOCATE) * frames // FRAMES_TO_LOCATE)
-        images = [view.image(frame).to(self.device) for frame in picked]
         size = images[0].shape[1:]
         everything = tuple(slice(0, side) for side in size)
         if all(side <= patch for side, patch in zip(size, self.plan.patch, strict=True)):

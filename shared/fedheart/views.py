@@ -41,4 +41,13 @@ def labels_to_network(view: View, labels: np.ndarray) -> Tensor:
     """Resample a label map (x, y, z) with smooth edges, to uint8 (planes, *size)."""
     source = torch.tensor(labels)
     values = torch.arange(int(labels.max()) + 1).view(-1, 1, 1, 1)
-    return view.to_network((source == values).float()).max(1).indices.to(torch.uint8)
+    return likeliest(view.to_network((source == values).float()).movedim(1, 0)).contiguous()
+
+
+def likeliest(maps: Tensor) -> Tensor:
+    """The `argmax` of the first axis, as uint8. On a CPU, torch's takes up to ten times as long."""
+    best, labels = maps[0].clone(), torch.zeros_like(maps[0], dtype=torch.uint8)
+    for value in range(1, len(maps)):
+        torch.maximum(labels, (maps[value] > best).view(torch.uint8) * value, out=labels)
+        torch.maximum(best, maps[value], out=best)
+    return labels

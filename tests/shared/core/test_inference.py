@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 
 from fedheart.errors import FedheartError
 from fedheart.inference import erase_small_pieces
 from fedheart.scans import Scan
+from fedheart.views import likeliest
 from tests.learning import plan_of, scan_of, threshold_model, tiny_study
 
 SPACING_MM = (1.4, 2.0, 10.0)
@@ -71,6 +73,11 @@ def test_a_scan_of_unknown_spacing_is_labelled_as_it_is():
 def test_a_scan_that_cannot_be_a_heart_is_refused(voxels, spacing_mm, message):
     with pytest.raises(FedheartError, match=message):
         threshold_model(PLAN).predict(scan_of(voxels, spacing_mm))
+
+
+def test_the_likeliest_label_is_the_first_of_equals():
+    maps = torch.randint(3, (5, 4, 6, 7), generator=torch.Generator().manual_seed(0)).movedim(0, 3)
+    assert np.array_equal(likeliest(maps.float()), maps.numpy().argmax(0))
 
 
 def test_only_the_largest_piece_of_each_label_is_kept():
