@@ -8,6 +8,8 @@ from fedheart.figures import figure_names
 from fedheart.model import Model
 from fedheart.model_file import save_model
 from fedheart.networks import build_networks, initial_weights
+from fedheart.scans import nifti
+from fedheart.scans.nifti import read_nifti
 from fedheart.summary import Results
 from fedheart.tally import tally_of
 from tests.commands import fedheart, fedheart_json
@@ -63,6 +65,13 @@ def test_a_structure_that_the_site_does_not_label_is_not_a_false_one(tmp_path):
     results = Results.of(tally_of(rows.values()), PLAN.structures)
     assert results.structures["lv"]["dice"] == 1
     assert set(results.structures["myo"].values()) == {None}
+
+
+def test_a_cine_is_read_once_for_all_its_labelled_frames(tmp_path, monkeypatch):
+    cine, read = np.stack([heart(), np.roll(heart(), 2, 1)], -1), []
+    monkeypatch.setattr(nifti, "read_nifti", lambda path: read.append(path) or read_nifti(path))
+    assert evaluated(tmp_path, LABELS, a=(cine, cine)).rows["a"]["dice/lv"] == 1
+    assert read.count(tmp_path / "images" / "a.nii.gz") == 1
 
 
 def test_a_bad_case_does_not_stop_the_others(tmp_path):

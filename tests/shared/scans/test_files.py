@@ -61,6 +61,15 @@ def test_nifti_headers_of_one_grid_read_alike_and_labels_inherit_them(tmp_path, 
         np.testing.assert_array_equal(result.header[key], source.header[key])
 
 
+def test_gzip_may_have_several_members_and_must_pass_its_checksum(tmp_path):
+    plain, path = save(tmp_path / "a.nii", noise()).read_bytes(), tmp_path / "b.NII.GZ"
+    path.write_bytes(packed := gzip.compress(plain[:1000]) + gzip.compress(plain[1000:]))
+    assert np.array_equal(read_scan(path).data[..., 0], noise())
+    path.write_bytes(packed[:-8] + bytes(4) + packed[-4:])
+    with pytest.raises(FedheartError, match="damaged"):
+        read_scan(path)
+
+
 def test_a_placeholder_sform_yields_to_pixdim(tmp_path):
     path = nifti(tmp_path / "a.nii", noise(), sform=np.diag([-1, -1, 1, 1]), pixdim=(1.5, 1.5, 10))
     np.testing.assert_array_equal(read_scan(path).affine, np.diag([-1.5, -1.5, 10, 1]))
