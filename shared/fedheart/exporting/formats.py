@@ -18,8 +18,9 @@ def export(
 
     from fedheart.exporting import bundle, graph
     from fedheart.model import load_model
+    from fedheart.model_file import model_path
 
-    source = Path(model) / "model.safetensors" if Path(model).is_dir() else Path(model)
+    source = model_path(Path(model))
     loaded = load_model(source, "cpu")
     if format == "monai":
         folder = Path(out) if out else source.with_name(f"{source.stem}_monai")

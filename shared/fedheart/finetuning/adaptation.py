@@ -17,7 +17,7 @@ from fedheart.finetuning.memory import TaughtCohort, agreement, freeze_statistic
 from fedheart.finetuning.outcome import Outcome
 from fedheart.finetuning.schedule import short_plan
 from fedheart.model import Model, load_model
-from fedheart.model_file import save_model
+from fedheart.model_file import model_path, save_model
 from fedheart.networks import weights_of
 from fedheart.protocol.codec import digest
 from fedheart.recipe import CLASSIFIER
@@ -96,7 +96,7 @@ def finetune(
 def _check_free(out: Path, model: Path, overwrite: bool) -> None:
     if out.is_dir():
         raise FedheartError(f"{out} is a folder. Name a file, such as {out / 'ours.safetensors'}.")
-    if out.resolve() in (model.resolve(), (model / "model.safetensors").resolve()):
+    if out.resolve() == model_path(model).resolve():
         raise FedheartError(f"{out} is the starting model, which may prove better. Name another.")
     if out.exists() and not overwrite:
         raise FedheartError(f"{out} exists. Name another file, or give --overwrite.")

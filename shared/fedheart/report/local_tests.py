@@ -13,10 +13,7 @@ from fedheart.finetuning.outcome import change_of
 from fedheart.plan import Plan
 from fedheart.report.tables import UNKNOWN, headline_title, p_text
 from fedheart.subgroups import subgroups_of
-from fedheart.tally import Row
-from fedheart.tasks.clinic import Columns, Table
-
-Patients = Sequence[tuple[Columns, Row]]
+from fedheart.tasks.clinic import Patients, Table
 
 MIN_GROUP = 3
 RESAMPLES = 2000
