@@ -110,7 +110,7 @@ def test_from_an_invitation_to_a_report_through_a_killed_server(tmp_path):
         (("run", "status"), "There is no run yet"),
         (("run", "start", "study.toml"), "did you mean 'north'"),
         (("site", "start"), "Run `fedheart site join"),
-        (("site", "join", "invitation.txt"), "not a whole invitation"),
+        (("site", "join", "invitation.txt"), "There is no file invitation.txt"),
     ],
 )
 def test_a_mistake_gets_one_message(tmp_path, arguments, words):
