@@ -8,7 +8,7 @@ import typer
 from fedheart.cli.output import print_table
 
 if TYPE_CHECKING:
-    from fedheart.tasks.clinic import Findings, Verdict
+    from fedheart.tasks.findings import Findings, Verdict
 
 # All are text, so that they are checked exactly as the case table's cells are.
 Height = Annotated[str, typer.Option(metavar="CM", help="Height.", show_default=False)]

@@ -13,7 +13,7 @@ from scipy import ndimage
 from fedheart.results.pixels import Pixels
 from fedheart.scans.grid import LPS_TO_RAS
 from fedheart.scans.scan import safe_name
-from fedheart.tasks.clinic import Scene
+from fedheart.tasks.findings import Scene
 
 JOINED_FILE = "all.stl"
 LEVEL = 0.46

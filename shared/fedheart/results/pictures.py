@@ -11,7 +11,7 @@ from contourpy import contour_generator
 from PIL import Image
 
 from fedheart.results.pixels import Pixels
-from fedheart.tasks.clinic import Findings
+from fedheart.tasks.findings import Findings
 
 UNCERTAINTY_RGB = (255, 196, 0)
 CHART_SIZE = (300, 170)

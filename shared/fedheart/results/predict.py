@@ -25,7 +25,8 @@ from fedheart.results.outputs import output_paths, write_outputs
 from fedheart.results.pixels import Pixels, save_pixels
 from fedheart.results.record import Result, ScanRecord
 from fedheart.scans import Scan, label_paths
-from fedheart.tasks.clinic import Columns, Verdict
+from fedheart.tasks.clinic import Columns
+from fedheart.tasks.findings import Verdict
 
 if TYPE_CHECKING:
     from fedheart.inference import Prediction

@@ -5,7 +5,8 @@ from typing import Any
 
 from fedheart.config import Record
 from fedheart.tasks import get_task
-from fedheart.tasks.clinic import Clinic, Findings, Verdict
+from fedheart.tasks.clinic import Clinic
+from fedheart.tasks.findings import Findings, Verdict
 
 FORMAT_VERSION = 1
 

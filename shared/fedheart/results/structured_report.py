@@ -13,7 +13,8 @@ from fedheart.results.record import Result
 from fedheart.scans import Scan
 from fedheart.scans.dicom.header import leniently
 from fedheart.scans.dicom.sources import first_header, patient_and_study
-from fedheart.tasks.clinic import PRIVATE_SCHEME, Clinic, Code, Concept, Measure, Verdict
+from fedheart.tasks.clinic import PRIVATE_SCHEME, Clinic, Code, Concept
+from fedheart.tasks.findings import Measure, Verdict
 
 SERIES_NUMBER = 2000
 DEVICE_UID = generate_uid(entropy_srcs=["fedheart"])

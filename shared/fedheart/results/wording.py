@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fedheart.tasks.clinic import Clinic, Columns, Findings, Measure, Verdict
+from fedheart.tasks.clinic import Clinic, Columns
+from fedheart.tasks.findings import Findings, Measure, Verdict
 
 UNKNOWN = "–"
 MAX_GROUPS_ACROSS = 4

@@ -11,7 +11,8 @@ from fedheart.results.folder import ResultsFolder
 from fedheart.results.key_frames import moved
 from fedheart.results.pixels import Pixels, frames_of, load_pixels
 from fedheart.review.edits import Answer, Edit, Journal, Paint, Pin, Toggle, Undo
-from fedheart.tasks.clinic import Findings, KeyFrames
+from fedheart.tasks.clinic import KeyFrames
+from fedheart.tasks.findings import Findings
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from fedheart.results.pixels import frames_of
 from fedheart.review import accepted
 from fedheart.review.correction import Correction
 from fedheart.review.edits import Edit
-from fedheart.tasks.clinic import Findings
+from fedheart.tasks.findings import Findings
 
 EXAMS_IN_MEMORY = 2
 

@@ -4,15 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fedheart.tasks.clinic import (
-    Calibration,
-    Columns,
-    Findings,
-    KeyFrames,
-    Landmark,
-    Measure,
-    Segmentation,
-)
+from fedheart.tasks.clinic import Calibration, Columns, KeyFrames, Segmentation
 from fedheart.tasks.cmr.clinic import criteria
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLES, frames_of, slices_from_base, value_of
 from fedheart.tasks.cmr.clinic.intervals import Belief, beliefs_of, spreads
@@ -25,6 +17,7 @@ from fedheart.tasks.cmr.clinic.measures import (
     sampled_volumes,
     volumes_of,
 )
+from fedheart.tasks.findings import Findings, Landmark, Measure
 
 DIAGNOSIS_TITLES = {"NOR": "normal", "MINF": "previous infarction", "RV": "abnormal RV"}
 """For those of ACDC's groups that go by no usual abbreviation."""

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from fedheart.tasks.clinic import Columns, Verdict
+from fedheart.tasks.clinic import Columns
 from fedheart.tasks.cmr.clinic.intervals import Belief
 from fedheart.tasks.cmr.clinic.measures import Values
+from fedheart.tasks.findings import Verdict
 
 GRADES = ("none", "minor", "major")
 UNDETERMINED = "undetermined"

@@ -3,19 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from fedheart.scans.anatomy import anatomy_of
-from fedheart.tasks.clinic import (
-    Calibration,
-    Columns,
-    Findings,
-    KeyFrames,
-    Landmark,
-    Measure,
-    Segmentation,
-    Verdict,
-)
+from fedheart.tasks.clinic import Calibration, Columns, KeyFrames, Segmentation
 from fedheart.tasks.fetal_echo.anatomy import VIEW_TITLES, among, view_named
 from fedheart.tasks.fetal_echo.clinic.frames import DIASTOLE, MEASURED, Reading, read
 from fedheart.tasks.fetal_echo.clinic.measures import RATIOS, Shape, pixel_mm, ratios_of, shapes_of
+from fedheart.tasks.findings import Findings, Landmark, Measure, Verdict
 
 HEART = "heart"
 """What the key frames are filed under: all structures share them."""
