@@ -3,12 +3,13 @@
 import gc
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fedheart.hardware import keep_freed_memory
 from fedheart.model import Model
@@ -74,15 +75,16 @@ class Stage:
         torch.manual_seed(seed)
         for name, network in networks.items():
             network.train(name in self.plan.trains)
-        take_step = self._begin_round()
-        for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
-            anchor.copy_(parameter.detach())
-        self.total_loss.zero_()
-        for step in range(steps):
-            progress = (round_index + (step + 0.5) / steps) / self.plan.rounds
-            self.progress.fill_(progress)
-            self.optimisers.rate.fill_(learning_rate(self.plan.optimiser, progress))
-            take_step()
+        with _slower_statistics(networks, self.plan.batch_size / max(self.passes)):
+            take_step = self._begin_round()
+            for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
+                anchor.copy_(parameter.detach())
+            self.total_loss.zero_()
+            for step in range(steps):
+                progress = (round_index + (step + 0.5) / steps) / self.plan.rounds
+                self.progress.fill_(progress)
+                self.optimisers.rate.fill_(learning_rate(self.plan.optimiser, progress))
+                take_step()
         networks.eval()
         return self.total_loss.item() / steps
 
@@ -129,6 +131,20 @@ class Stage:
             loss = self.objective.loss(self.progress, count) * (count / self.share)
             self.total_loss += loss.detach()
             loss.backward()
+
+
+@contextmanager
+def _slower_statistics(networks: nn.Module, factor: float) -> Iterator[None]:
+    """Let BatchNorm's running statistics remember as many patches as whole batches would."""
+    norms = (m for m in networks.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d))
+    momenta = {norm: norm.momentum for norm in norms if norm.momentum}
+    for norm, momentum in momenta.items():
+        norm.momentum = momentum / factor
+    try:
+        yield
+    finally:
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
 
 
 class PrivateStage(Stage):

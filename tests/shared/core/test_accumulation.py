@@ -71,6 +71,17 @@ def test_a_round_that_runs_out_of_memory_leaves_no_trace(hospital, tmp_path):
     assert np.array_equal(vector(failing), vector(split))
 
 
+def test_running_statistics_move_as_far_in_a_step_of_several_passes(hospital, tmp_path):
+    learner = learner_of(tiny_study({"batch_size": 4, "steps_per_round": 1}), hospital, tmp_path)
+    learner.stage(0).fitting = 1
+    norm, means = learner.model.networks["segmenter"].stem[1], []
+    norm.register_forward_pre_hook(lambda _, given: means.append(given[0].float().mean((0, 2, 3))))
+    learner.train(0, 0, seed=0)
+    whole = 0.1 * torch.stack(means).mean(0)
+    assert (norm.running_mean - whole).norm() < 0.1 * whole.norm()
+    assert len(means) == 4 and norm.momentum == 0.1
+
+
 def test_where_not_one_patch_fits_the_error_comes_through(hospital, tmp_path):
     learner = learner_of(tiny_study(), hospital, tmp_path)
     run_out_above(learner, 0)
