@@ -1,7 +1,9 @@
 """The server's process: the port in one thread, and the ServerApp in another."""
 
+import ctypes
 import os
 import signal
+import sys
 from pathlib import Path
 
 from fedheart.transport.process import begin_service, end_with_parent, locked
@@ -15,6 +17,8 @@ def serve(home: ServerHome, simulation: Path | None = None) -> None:
     """Work through the queue until stopped, or carry out the one run of a `simulation`."""
     if simulation:
         end_with_parent()
+    if sys.platform == "linux":
+        _give_back_large_blocks()
     # All that matters is on disk at every moment, so stopping takes the same path as a crash.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: os._exit(0))
@@ -22,9 +26,16 @@ def serve(home: ServerHome, simulation: Path | None = None) -> None:
         log_file = simulation / "server.log" if simulation else home.log_file
         begin_service(home.path, log_file, simulated=simulation is not None)
         with listening(home) as link:
-            from fedheart_server.app import app  # Slow to import, so sites can connect first.
+            from fedheart_server.app import app  # Sites can connect meanwhile.
 
             if simulation:
                 Queue(home).execute(RunFolder(simulation), link, app)
                 os._exit(0)
             Queue(home).work(link, app)
+
+
+def _give_back_large_blocks() -> None:
+    """Left to itself, glibc keeps freed blocks of up to 32 MB, and a round frees hundreds."""
+    trim_threshold, mmap_threshold = -1, -3
+    ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 20)
+    ctypes.CDLL(None).mallopt(trim_threshold, 8 << 20)

@@ -5,6 +5,7 @@ import base64
 import binascii
 import contextlib
 from collections import defaultdict
+from collections.abc import AsyncIterator
 
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2 as fleet
@@ -23,7 +24,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message import Message as Protobuf
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from fedheart.transport import HEARTBEAT_INTERVAL_S, LONG_POLL_S, MAX_REQUEST_BYTES
 from fedheart.transport.parcels import ParcelError
@@ -43,6 +44,8 @@ PATHS = tuple(
         "push-object",
     )
 )
+_SHARED_PARTS = 8
+_PIECE_BYTES = 1 << 18
 
 
 class Fleet:
@@ -53,6 +56,7 @@ class Fleet:
         self._loop = loop
         self._doorbells: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._hold_s = LONG_POLL_S
+        self._shared: dict[str, bytes] = {}
         self._rate = RateLimit(per_second=200, burst=1000)
         self.link = SuperLink(self._wake)
 
@@ -91,9 +95,9 @@ class Fleet:
             raise RefusedError("signature") from None
         except (DecodeError, ParcelError):
             raise RefusedError("malformed") from None
-        return Response(answer.SerializeToString(), media_type=PROTOBUF_MEDIA_TYPE)
+        return _response(answer if isinstance(answer, bytes) else answer.SerializeToString())
 
-    async def _answer(self, node: int, call: Protobuf) -> Protobuf:
+    async def _answer(self, node: int, call: Protobuf) -> Protobuf | bytes:
         link = self.link
         if isinstance(call, fleet.ActivateNodeRequest):
             # Only work makes a node online, so `site check` can ask this and disturb nothing,
@@ -107,10 +111,7 @@ class Fleet:
             case fleet.PullMessagesRequest():
                 return await self._long_poll(node)
             case PullObjectRequest():
-                content = link.read_part(node, call.object_id)
-                return PullObjectResponse(
-                    object_found=True, object_available=True, object_content=content
-                )
+                return self._part(node, call.object_id)
             case fleet.PushMessagesRequest():
                 try:
                     (proto,), (tree,) = call.messages_list, call.message_object_trees
@@ -124,6 +125,17 @@ class Fleet:
                 return PushObjectResponse(stored=True)
         assert isinstance(call, SendNodeHeartbeatRequest)
         return SendNodeHeartbeatResponse(success=True)
+
+    def _part(self, node: int, part_id: str) -> bytes:
+        """All sites fetch the same few parts at about the same time, and share one copy."""
+        part = self.link.part(node, part_id)
+        if part_id not in self._shared:
+            self._shared[part_id] = PullObjectResponse(
+                object_found=True, object_available=True, object_content=part.deflate()
+            ).SerializeToString()
+            if len(self._shared) > _SHARED_PARTS:
+                del self._shared[next(iter(self._shared))]
+        return self._shared[part_id]
 
     async def _long_poll(self, node: int) -> fleet.PullMessagesResponse:
         """Hold the request until there is work: a site hears at once, and idles for free."""
@@ -139,3 +151,16 @@ class Fleet:
 
     def _wake(self, node: int) -> None:
         self._loop.call_soon_threadsafe(lambda: self._doorbells.pop(node, asyncio.Event()).set())
+
+
+def _response(body: bytes) -> Response:
+    """A large one goes piece by piece, or each connection would hold it whole, encrypted."""
+    if len(body) <= _PIECE_BYTES:
+        return Response(body, media_type=PROTOBUF_MEDIA_TYPE)
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for start in range(0, len(body), _PIECE_BYTES):
+            yield body[start : start + _PIECE_BYTES]
+
+    length = {"content-length": str(len(body))}
+    return StreamingResponse(pieces(), headers=length, media_type=PROTOBUF_MEDIA_TYPE)

@@ -19,6 +19,7 @@ from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
 from flwr.serverapp import Grid
 from flwr.supercore.constant import FLWR_IN_MEMORY_DB_NAME, NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.inflatable.inflatable_object import InflatableObject
 from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.federation import NoOpFederationManager
@@ -136,11 +137,11 @@ class SuperLink:
             exchange.request.envelope.metadata.delivered_at = ""
             return exchange.request if self.state.get_message_ins(node, limit=1) else None
 
-    def read_part(self, node: int, part_id: str) -> bytes:
+    def part(self, node: int, part_id: str) -> InflatableObject:
         exchange = self._exchanges.get(node)
         if exchange is None or part_id not in exchange.request.parts:
             raise RefusedError("not-yours")
-        return exchange.request.parts[part_id].deflate()
+        return exchange.request.parts[part_id]
 
     def begin_reply(self, node: int, envelope: Message, tree: ObjectTree) -> list[str]:
         """Return the parts that are still to come. A repeated reply goes on where it stopped."""

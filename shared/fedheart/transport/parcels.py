@@ -88,6 +88,7 @@ class Arrival:
         self.missing.remove(part_id)
 
     def unpack(self) -> Message:
+        """Once only: it lets go of the parts."""
         if not self.tree.children:
             return self.envelope
         try:
@@ -98,6 +99,8 @@ class Arrival:
             raise
         except Exception as error:  # Flower lets any error through on bytes that are not its own.
             raise ParcelError("a message is malformed") from error
+        finally:
+            self._contents.clear()
         if not isinstance(content, RecordDict):
             raise ParcelError("a message is malformed")
         return make_message(self.envelope.metadata, content)
