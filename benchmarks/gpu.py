@@ -91,7 +91,7 @@ def federating(site: Site, options: argparse.Namespace) -> Iterator[Finding]:
     """Three sites and a server, as `fedheart simulate` runs them."""
 
     def mean_dice(recipe: str, device: str) -> float:
-        study = {"task": "cmr", "recipe": recipe}
+        study: dict[str, object] = {"task": "cmr", "recipe": recipe}
         if options.tiny:
             study |= {"rounds": 1, "diagnoses": [], "training": TINY | TINY_STAGE}
         sites = 1 if options.tiny else 3

@@ -59,7 +59,7 @@ def _planes(examples: Examples) -> list[Example]:
     for prepared in map(examples.prepare, examples.cases):
         centre = anatomy_centre(prepared.labels, plan).round().int().tolist()
         crop = SpatialCrop(centre, [2 * side for side in plan.patch])
-        images, labels = (crop(t).as_tensor() for t in (prepared.image, prepared.labels % IN_MASK))
+        images, labels = prepared.image[:, *crop.slices], prepared.labels[:, *crop.slices] % IN_MASK
         pairs = zip(images.split(1), labels.split(1), strict=True)
         planes += [{"image": image, "label": label} for image, label in pairs]
     return planes

@@ -6,6 +6,7 @@ so that only the random transforms are left for a step. One of them crops and wa
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from monai import transforms
@@ -28,7 +29,7 @@ def augmentation(plan: Plan, device: torch.device | None) -> list[transforms.Tra
     It has none for blending two patches, and smooths where fedheart smooths or sharpens.
     """
     wanted, dims, side = plan.augmentation, len(plan.patch), min(plan.patch)
-    affine = {
+    affine: dict[str, Any] = {
         "prob": wanted.warped,
         "spatial_size": plan.patch,
         "rotate_range": [math.radians(wanted.rotation_deg)] * math.comb(dims, 2),
