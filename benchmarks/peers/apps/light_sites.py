@@ -1,0 +1,74 @@
+"""Many fedheart sites in one process: real keys, TLS and messages, but no data and no model.
+
+light_sites.py INVITATION...    Each answers every round with a recorded change, encoded once.
+"""
+
+import json
+import os
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from safetensors.numpy import load_file
+
+from fedheart.fingerprint import Fingerprint
+from fedheart.networks import layout_of
+from fedheart.plan import Plan
+from fedheart.protocol import codec, wire
+from fedheart.protocol.messages import Checked, CheckRequest, Effort, Trained
+from fedheart.protocol.settings import FederationSettings
+from fedheart.transport.enrolment import Invitation
+from fedheart_client.home import SiteHome
+from fedheart_client.link.node import Node
+from fedheart_client.setup import set_up_site
+
+FOLDER = Path(os.environ["BENCH_FOLDER"])
+VARIANTS = 7
+"""Of the change. Sites take them in turn, so that their mean differs from round to round."""
+FINGERPRINT = Fingerprint(
+    train_patients=20,
+    validation_patients=0,
+    test_patients=0,
+    diagnosed_patients=0,
+    left_out=0,
+    annotated=("rv", "myo", "lv"),
+    geometry=None,
+    device="cpu",
+)
+
+app = ClientApp()
+encoding = threading.Lock()
+
+
+@cache
+def change(plan_json: str, variant: int) -> bytes:
+    part = codec.Part.of(layout_of(Plan.model_validate_json(plan_json)))
+    recorded = load_file(json.loads((FOLDER / "job.json").read_text())["change"])
+    tensors = [(name, np.roll(recorded[name], 1001 * variant)) for name in part.parameters]
+    tensors += [(name, np.ones(shape)) for name, shape in part.buffers.items()]
+    return codec.encode(part, tensors, FederationSettings().quantisation_step, {})
+
+
+@app.query("check")
+@app.train()
+def respond(message: Message, context: Context) -> Message:
+    request = wire.unpack(wire.REQUEST, message.content)[0]
+    if isinstance(request, CheckRequest):
+        content = wire.pack(Checked(ticket=request.ticket, fingerprint=FINGERPRINT))
+    else:
+        with encoding:
+            payload = change(request.plan.model_dump_json(), request.seed % VARIANTS)
+        effort = Effort(patients=20, steps=10, loss=1)
+        reply = Trained(ticket=request.ticket, effort=effort, figures={}, seconds=0)
+        content = wire.pack(reply, payload)
+    return Message(content, reply_to=message)
+
+
+for invitation in map(Invitation.decode, sys.argv[1:]):
+    home = SiteHome(FOLDER / invitation.site)
+    set_up_site(home, invitation, {})
+    threading.Thread(target=Node(home, app).serve).start()
