@@ -17,6 +17,8 @@ from fedheart.weights import Weights
 
 R = TypeVar("R", bound=Record)
 
+MIN_VALIDATIONS = 4
+
 
 class Inherited(Record):
     """What a run keeps of the model from which it starts."""
@@ -158,6 +160,8 @@ def _stage(stage: StagePlan, main: StagePlan, study: Study) -> StagePlan:
     return _changed(
         stage,
         rounds=rounds,
+        # A validation costs as much as half a round, so a short run has fewer.
+        validations=rounds and min(stage.validations, max(MIN_VALIDATIONS, rounds // 4)),
         steps_per_round=study.training.steps_per_round,
         batch_size=study.training.batch_size,
         optimiser=_changed(stage.optimiser, learning_rate=study.training.learning_rate),
