@@ -1,4 +1,4 @@
-"""A round of 25 million weights, on loopback and on lines of 100 Mbit/s, and the server's memory."""
+"""A round of 25 million weights, on loopback and at 100 Mbit/s, and the server's memory."""
 
 from collections.abc import Iterator
 from functools import partial

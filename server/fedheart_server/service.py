@@ -1,11 +1,10 @@
 """The server's process: the port in one thread, and the ServerApp in another."""
 
-import ctypes
 import os
 import signal
-import sys
 from pathlib import Path
 
+from fedheart.allocator import keep_freed_memory
 from fedheart.transport.process import begin_service, end_with_parent, locked
 from fedheart_server.home import ServerHome
 from fedheart_server.link.listener import listening
@@ -17,8 +16,7 @@ def serve(home: ServerHome, simulation: Path | None = None) -> None:
     """Work through the queue until stopped, or carry out the one run of a `simulation`."""
     if simulation:
         end_with_parent()
-    if sys.platform == "linux":
-        _give_back_large_blocks()
+    keep_freed_memory(block_mib=1, total_mib=8)  # A round frees hundreds of large blocks.
     # All that matters is on disk at every moment, so stopping takes the same path as a crash.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: os._exit(0))
@@ -32,10 +30,3 @@ def serve(home: ServerHome, simulation: Path | None = None) -> None:
                 Queue(home).execute(RunFolder(simulation), link, app)
                 os._exit(0)
             Queue(home).work(link, app)
-
-
-def _give_back_large_blocks() -> None:
-    """Left to itself, glibc keeps freed blocks of up to 32 MB, and a round frees hundreds."""
-    trim_threshold, mmap_threshold = -1, -3
-    ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 20)
-    ctypes.CDLL(None).mallopt(trim_threshold, 8 << 20)

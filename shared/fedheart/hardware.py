@@ -1,8 +1,6 @@
 """Choosing the device, and the precision that is fastest on it."""
 
-import ctypes
 import os
-import platform
 import re
 from functools import cache
 
@@ -50,14 +48,6 @@ def has_bfloat16(device: torch.device) -> bool:
 def mixed_precision(device: torch.device) -> torch.autocast:
     # A CUDA graph cannot capture autocast's cache of converted weights.
     return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
-
-
-def keep_freed_memory() -> None:
-    """Keep glibc from returning a step's tensors to the system, to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def memory_bytes(device: torch.device) -> int:

@@ -11,7 +11,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from fedheart.hardware import keep_freed_memory
+from fedheart.allocator import keep_freed_memory
 from fedheart.model import Model
 from fedheart.recipe import StagePlan
 from fedheart.training.cohort import Cohort
@@ -30,7 +30,7 @@ class Stage:
         self, model: Model, plan: StagePlan, cohort: Cohort, proximal_mu: float, fitting: int
     ) -> None:
         """`fitting` is the most patches that one pass may take."""
-        keep_freed_memory()
+        keep_freed_memory(block_mib=32, total_mib=256)  # Or each step faults its tensors in anew.
         self.model, self.plan, self.cohort, self.proximal_mu = model, plan, cohort, proximal_mu
         build = resolve_name(model.task.objectives[plan.objective])
         self.objective: Objective = build(model, plan, cohort)
