@@ -12,7 +12,7 @@ from typing import TypeVar
 import httpx
 
 from fedheart.errors import FedheartError
-from fedheart.transport import HELLO_PATH
+from fedheart.transport import HELLO_PATH, MAX_REQUEST_BYTES
 from fedheart.transport.enrolment import Hello, Refusal, trusting
 from fedheart_client.home import NetworkSettings
 
@@ -50,6 +50,21 @@ class RefusedError(Exception):
         self.code = refusal.code
 
 
+class _Limited(httpx.SyncByteStream):
+    def __init__(self, stream: httpx.SyncByteStream, too_large: Exception) -> None:
+        self._stream, self._too_large = stream, too_large
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for piece in self._stream:
+            if (size := size + len(piece)) > MAX_REQUEST_BYTES:
+                raise self._too_large
+            yield piece
+
+    def close(self) -> None:
+        self._stream.close()
+
+
 class Route:
     """Outbound HTTPS to one server, which must prove itself to the pinned authority."""
 
@@ -67,7 +82,13 @@ class Route:
                     "PEM certificate."
                 ) from None
         transport = httpx.HTTPTransport(verify=context, proxy=self.proxy, socket_options=_TCP)
-        self.http = httpx.Client(transport=transport, trust_env=False, timeout=_TIMEOUT)
+        self.http = httpx.Client(
+            transport=transport,
+            trust_env=False,
+            timeout=_TIMEOUT,
+            headers={"accept-encoding": "identity"},
+            event_hooks={"response": [self._limit]},
+        )
 
     def hello(self) -> tuple[Hello, float, datetime]:
         """The greeting, how many seconds our clock is ahead, and when the certificate expires."""
@@ -99,6 +120,14 @@ class Route:
             raise UnreachableError(*self._diagnose(error)) from None
         except ValueError:
             raise self._not_our_server("something unreadable") from None
+
+    def _limit(self, response: httpx.Response) -> None:
+        """Before a body is read. A compressed one could grow to any size."""
+        if response.headers.get("content-encoding", "identity") != "identity":
+            raise self._not_our_server("a compressed body, which was not asked for")
+        assert isinstance(response.stream, httpx.SyncByteStream)
+        too_large = self._not_our_server(f"over {MAX_REQUEST_BYTES >> 20} MiB")
+        response.stream = _Limited(response.stream, too_large)
 
     def _not_our_server(self, answer: str) -> UnreachableError:
         return UnreachableError(

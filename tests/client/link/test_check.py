@@ -1,5 +1,6 @@
 """`site check`: each fault is found under its own item, with its cause and remedy."""
 
+import gzip
 import json
 import shutil
 import socket
@@ -9,6 +10,7 @@ from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
+from starlette.responses import Response
 
 from fedheart.tasks import get_task
 from fedheart.transport.process import free_port
@@ -182,3 +184,16 @@ def test_atlases_are_named_by_their_hash_and_stand_in_for_labels(federation, tmp
     assert checks["data (local)"].state == "ok", checks["data (local)"].detail
     shutil.rmtree(tmp_path / "atlases")
     assert "failed" in faults(federation, network_only=False)["atlases (local)"]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "words"),
+    [
+        (b" " * (9 << 20), {}, "over 8 MiB"),
+        (gzip.compress(b" " * (9 << 20)), {"content-encoding": "gzip"}, "a compressed body"),
+    ],
+    ids=["large", "compressed"],
+)
+def test_an_answer_that_could_fill_the_memory(federation, monkeypatch, body, headers, words):
+    monkeypatch.setattr(web, "_json", lambda *_: Response(body, headers=headers))
+    assert words in only(faults(federation), "connection")
