@@ -1,7 +1,6 @@
 """A whole run: check, plan, train each stage, calibrate, test and report."""
 
 import logging
-import statistics
 import time
 from collections.abc import Iterable
 from typing import Literal
@@ -18,7 +17,7 @@ from fedheart.privacy.wording import left_out
 from fedheart.protocol import codec, wire
 from fedheart.protocol.messages import Ticket
 from fedheart.report.run import write_report
-from fedheart.summary import Results, RoundSummary, Summary, latest_score
+from fedheart.summary import Results, RoundSummary, Summary
 from fedheart.tally import Tally, pool
 from fedheart_server.rounds.alone import train_alone
 from fedheart_server.rounds.checkpoints import Checkpoints, Progress, State
@@ -28,11 +27,10 @@ from fedheart_server.rounds.planning import first_model, read_template
 from fedheart_server.rounds.reporting import LivePage, summary_of
 from fedheart_server.rounds.roster import Roster
 from fedheart_server.rounds.secure import strategy_for
+from fedheart_server.rounds.status import Status
 from fedheart_server.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
-
-STATUS_INTERVAL_S = 1
 
 
 class Stopped(Exception):
@@ -43,13 +41,13 @@ class Conductor:
     def __init__(self, grid: Grid, folder: RunFolder, enrolled: Iterable[str]) -> None:
         self.grid, self.folder, self.study = grid, folder, folder.study
         self.checkpoints = Checkpoints(folder.checkpoints)
-        self._clock = self._shown_at = time.monotonic()
-        self._shown: object = None
+        self._clock = time.monotonic()
         state, self._damage = self.checkpoints.load()
         if self._damage:
             log.warning("%s", self._damage)
         known = state.progress.fingerprints if state else {}
         self.roster = Roster(grid, folder.id, self.study, enrolled, known)
+        self.status = Status(folder, self.roster)
         self._resumed = state
         self._page: LivePage | None = None
         self._remark: str | None = None
@@ -255,32 +253,12 @@ class Conductor:
         return self._clock - before, down, up
 
     def _announce(self, activity: str) -> None:
-        progress, stages = self.progress, self.progress.plan.stages
-        recent = [r.seconds for r in progress.history[-9:] if r.stage == activity]
-        rounds_left = stages[progress.stage].rounds - progress.round if recent else 0
-        self._shown, self._shown_at = None, time.monotonic()
-        scored = latest_score([r for r in progress.history if r.stage == activity])
-        self.folder.update(
-            activity=activity,
-            round=len(progress.history),
-            rounds=None if self.study.evaluation_only else sum(stage.rounds for stage in stages),
-            loss=progress.history[-1].loss if recent else None,
-            score=scored[1].mean if scored else None,
-            seconds_left=statistics.median(recent) * rounds_left if recent else None,
-            waiting_for=(),
-            sites=self.roster.troubles(),
-            message=self.note,
-        )
+        self.status.announce(activity, self.progress, self.note)
 
     def _tick(self, awaited: list[str]) -> None:
         self.checkpoints.complete()
         if self.folder.stop_requested:
             raise Stopped
-        if time.monotonic() - self._shown_at >= STATUS_INTERVAL_S:
-            self._shown_at = time.monotonic()
-            news = {"waiting_for": awaited, "sites": self.roster.troubles()}
-            if news != self._shown:
-                self.folder.update(**news)
-                self._shown = news
+        self.status.waiting_for(awaited)
         if self._page and self._page.due:  # While the sites work, the server has nothing to do.
             self._page.show(self._so_far())
