@@ -41,6 +41,7 @@ def evaluate(
     from fedheart import evaluation
     from fedheart.report.tables import evaluation_tables
     from fedheart.summary import Results
+    from fedheart.swaps import surely_swapped
     from fedheart.tally import tally_of
 
     loaded = open_model(model, device)
@@ -52,6 +53,10 @@ def evaluate(
     if not found.rows:
         among = "" if split == "all" else f" among its {split} patients"
         raise FedheartError(f"{data} has no usable labelled case{among}.")
+    for worst in found.worst[:1]:
+        case = next(case for case in cases if case.name == worst.case)
+        if why := surely_swapped(loaded.task.load(case, loaded.structures)):
+            tell(f"Check the label values. In the reference of {case.name}, {why}.")
     tally = tally_of(found.rows.values())
     patients = [(found.columns[patient], row) for patient, row in found.rows.items()]
     tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)

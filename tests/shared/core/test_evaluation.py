@@ -88,3 +88,12 @@ def test_the_command_prints_json_or_tables(hospital, tmp_path):
     assert result["structures"]["lv"]["dice"] == pytest.approx(mean)
     assert "HD95, mm" in fedheart("evaluate", model, hospital, "--split", "test").stdout
     assert "Error:" in fedheart("evaluate", model, tmp_path / "nothing", ok=False).stderr
+
+
+def test_the_command_says_when_the_label_values_look_swapped(hospital, tmp_path):
+    plan, model = plan_of(tiny_study()), tmp_path / "model.safetensors"
+    save_model(model, plan, initial_weights(plan), {}, {})
+    right = index_cases(hospital).label_values
+    swapped = f"rv={right['lv']},myo={right['myo']},lv={right['rv']}"
+    assert "look swapped" not in fedheart("evaluate", model, hospital).stderr
+    assert "look swapped" in fedheart("evaluate", model, hospital, "--labels", swapped).stderr
