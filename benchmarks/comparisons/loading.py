@@ -1,4 +1,4 @@
-"""Loading one real cine beside SimpleITK and MONAI, in CPU milliseconds from the page cache.
+"""Loading one real cine beside SimpleITK and MONAI, in milliseconds from the page cache.
 
 The peers return the DICOM series as one stack of 200 images: sorting it into slices and frames is
 left to their caller, and is not in their time.
@@ -54,5 +54,5 @@ def compare(bench: Bench) -> Iterator[Row]:
 
 def _least_ms(read: Callable[[Path], np.ndarray], path: Path) -> float:
     return 1000 * min(
-        timeit.repeat(lambda: read(path), timer=time.process_time, repeat=3, number=1)
+        timeit.repeat(lambda: read(path), timer=time.perf_counter, repeat=3, number=1)
     )

@@ -1,7 +1,7 @@
 """Hausdorff, HD95 and average surface distance, beside MONAI's functions for them.
 
 The references are real: ACDC masks on their full grids, and the organs of the fetal thorax
-template. Costs are CPU milliseconds a case. fedheart's also cover Dice, precision and recall.
+template. Costs are milliseconds a case. fedheart's also cover Dice, precision and recall.
 The comparison fails if any distance differs.
 """
 
@@ -35,10 +35,10 @@ Scorer = Callable[[Pair, list[int]], tuple[np.ndarray, float]]
 
 
 def ours(pair: Pair, values: list[int]) -> tuple[np.ndarray, float]:
-    start = time.process_time()
+    start = time.perf_counter()
     structures = {str(value): value for value in values}
     scores = score_labels(pair.predicted, pair.reference, structures, pair.spacing_mm).values()
-    return np.array([(s.hd_mm, s.hd95_mm, s.asd_mm) for s in scores]), time.process_time() - start
+    return np.array([(s.hd_mm, s.hd95_mm, s.asd_mm) for s in scores]), time.perf_counter() - start
 
 
 def monai(pair: Pair, values: list[int]) -> tuple[np.ndarray, float]:
@@ -47,14 +47,14 @@ def monai(pair: Pair, values: list[int]) -> tuple[np.ndarray, float]:
         for labels in (pair.predicted, pair.reference)
     )
     spacing = [mm or 1 for mm in pair.spacing_mm]
-    start = time.process_time()
+    start = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         scores = [
             compute_hausdorff_distance(predicted, reference, True, spacing=spacing),
             compute_hausdorff_distance(predicted, reference, True, percentile=95, spacing=spacing),
             compute_average_surface_distance(predicted, reference, True, True, spacing=spacing),
         ]
-    return torch.cat(scores).T.numpy(), time.process_time() - start
+    return torch.cat(scores).T.numpy(), time.perf_counter() - start
 
 
 def noisy(labels: np.ndarray) -> np.ndarray:
