@@ -1,4 +1,5 @@
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -113,3 +114,23 @@ def test_the_whole_model_arrives_exactly_and_one_bit_changes_its_hash():
     assert codec.digest(copy) == codec.digest(weights)
     copy["b"][0, 0] = np.nextafter(np.float32(1), np.float32(2))
     assert codec.digest(copy) != codec.digest(weights)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_a_tensor_of_several_blocks_arrives_within_half_a_step(scale):
+    rng = np.random.default_rng(0)
+    values = (scale * rng.standard_t(2, 300_001)).astype(np.float32)
+    part, residual = Part({"w": values.shape}, {}), {}
+    ((_, arrived),) = codec.decode(part, codec.encode(part, [("w", values)], 1.25, residual))
+    step = 1.25 * np.sqrt(np.mean(values.astype(np.float64) ** 2))
+    assert np.count_nonzero(np.abs(values[200_000:]) > 8 * step) > 5
+    assert 0.49 * step < np.abs(arrived - values).max() < 0.501 * step
+    np.testing.assert_array_equal(residual["w"], values - arrived)
+
+
+def test_a_waiting_stream_holds_no_tensor():
+    part = Part({"a": (5000,), "b": (5000,)}, {})
+    changes = [(name, np.arange(5000)) for name in "ab"]
+    stream = codec.decode(part, codec.encode(part, changes, 1.25, {}))
+    memory = weakref.ref(next(stream)[1].base)
+    assert memory() is None

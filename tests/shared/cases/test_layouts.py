@@ -224,3 +224,8 @@ def test_dealing_gives_each_patient_to_one_site_and_leaves_the_source_alone(tmp_
     ):
         with pytest.raises(FedheartError, match=message):
             dealt(**how)
+
+
+def test_an_accent_that_is_stored_apart_moves_nobody():
+    joined = [split_of(f"Ren\u00e9e {number}") for number in range(40)]
+    assert [split_of(f"Rene\u0301e {number}") for number in range(40)] == joined

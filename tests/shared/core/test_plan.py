@@ -79,3 +79,12 @@ def test_validations_are_spread_and_include_the_last_round(rounds):
     stage = plan_of(Study(task="cmr", rounds=rounds)).main_stage
     validated = [n for n in range(rounds + 1) if stage.validates_after(n)]
     assert (len(validated), validated[-1]) == (min(rounds, stage.validations), rounds)
+
+
+@pytest.mark.parametrize(
+    ("rounds", "validated"),
+    [(3, [1, 2, 3]), (12, [3, 6, 9, 12]), (20, [4, 8, 12, 16, 20]), (80, list(range(10, 81, 10)))],
+)
+def test_a_short_run_validates_less_often(rounds, validated):
+    stage = make_plan(Study(task="cmr", rounds=rounds), [site()]).main_stage
+    assert [done for done in range(rounds + 1) if stage.validates_after(done)] == validated
