@@ -1,11 +1,9 @@
 """A server's and sites' machines, as network namespaces from which nothing else can be reached."""
 
 import os
-import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -111,21 +109,6 @@ class Hosts:
         lines = self.run(SERVER, "cat", "/proc/net/dev").splitlines()
         counts = [line.split(":")[1].split() for line in lines if "site-" in line]
         return sum(int(row[0]) + int(row[8]) for row in counts)
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        family = self._family(*self.processes)
-        self._signal(family, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self._signal(family, signal.SIGCONT)
-
-    @staticmethod
-    def _signal(family: list[psutil.Process], number: int) -> None:
-        for process in family:
-            if process.is_running():
-                process.send_signal(number)
 
     def _family(self, *names: str) -> list[psutil.Process]:
         alive = [self.processes[name] for name in names if self.processes[name].poll() is None]

@@ -54,9 +54,9 @@ def evaluate(
         among = "" if split == "all" else f" among its {split} patients"
         raise FedheartError(f"{data} has no usable labelled case{among}.")
     for worst in found.worst[:1]:
-        case = next(case for case in cases if case.name == worst.case)
-        if why := surely_swapped(loaded.task.load(case, loaded.structures)):
-            tell(f"Check the label values. In the reference of {case.name}, {why}.")
+        source = next(each for each in cases if each.name == worst.case)
+        if why := surely_swapped(loaded.task.load(source, loaded.structures)):
+            tell(f"Check the label values. In the reference of {source.name}, {why}.")
     tally = tally_of(found.rows.values())
     patients = [(found.columns[patient], row) for patient, row in found.rows.items()]
     tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)
