@@ -134,6 +134,7 @@ def test_every_kind_of_network_is_exported_for_any_size(task, recipe, tmp_path, 
     plan = plan_of(study, annotated=study.structure_names[1:])
     graph, _ = fedheart.export(saved(tmp_path, plan), "onnx")
     network = fedheart.load_model(tmp_path, "cpu").networks[SEGMENTER]
+    torch.manual_seed(0)
     for batch, size in ((1, (32, 16, 16)), (3, (21, 42, 11))):
         image = torch.rand(batch, 1, *size[: len(plan.patch)])
         (probabilities,) = answers(graph, image=image.numpy())
@@ -149,7 +150,8 @@ def test_every_kind_of_network_is_exported_for_any_size(task, recipe, tmp_path, 
     spec = plan.networks[SEGMENTER]
     copy = resolve_name(target(plan.task_record.networks[spec.kind]))(spec, len(plan.patch))
     copy.load_state_dict(network.state_dict())
-    torch.testing.assert_close(copy.eval()(image), network(image))
+    # The copy has another memory layout, so its float32 sums run in another order.
+    torch.testing.assert_close(copy.eval()(image), network(image), atol=1e-4, rtol=1e-4)
 
 
 def test_users_text_stays_text(tmp_path):
