@@ -20,6 +20,7 @@ SITES = ("site-1", "site-2", "site-3")
 ROOT, APPS = Path(__file__).parents[2], Path(__file__).with_name("apps")
 
 _DIRECT = {key: value for key, value in os.environ.items() if "proxy" not in key.lower()}
+_ENDS_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
 # When its first process is killed, a process namespace takes all others with it.
 _OWN_PROCESSES = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
@@ -70,7 +71,7 @@ class Hosts:
         path = f"{APPS}{os.pathsep}{ROOT}"
         with (self.folder / f"{name or host}.log").open("ab") as log:
             self.processes[name or host] = subprocess.Popen(
-                self._inside(host, *_OWN_PROCESSES, *command),
+                self._inside(host, *_ENDS_WITH_US, *_OWN_PROCESSES, *command),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
