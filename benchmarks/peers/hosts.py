@@ -39,7 +39,7 @@ class Hosts:
 
     def __enter__(self) -> Self:
         self._add_network(SERVER)
-        self.run(SERVER, *["ip", "link", "add", "hub", "up", "type", "bridge"])
+        self.run(SERVER, "ip", "link", "add", "hub", "up", "type", "bridge")
         self.run(SERVER, *f"ip address add {ADDRESS}/24 dev hub".split())
         for number, site in enumerate(SITES if self._mbit else (), start=2):
             far = self._add_network(site)

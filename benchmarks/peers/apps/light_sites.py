@@ -3,14 +3,12 @@
 light_sites.py INVITATION...    Each answers every round with a recorded change, encoded once.
 """
 
-import json
-import os
 import sys
 import threading
 from functools import cache
-from pathlib import Path
 
 import numpy as np
+import work
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from safetensors.numpy import load_file
@@ -26,7 +24,6 @@ from fedheart_client.home import SiteHome
 from fedheart_client.link.node import Node
 from fedheart_client.setup import set_up_site
 
-FOLDER = Path(os.environ["BENCH_FOLDER"])
 VARIANTS = 7
 """Of the change. Sites take them in turn, so that their mean differs from round to round."""
 FINGERPRINT = Fingerprint(
@@ -47,7 +44,7 @@ encoding = threading.Lock()
 @cache
 def change(plan_json: str, variant: int) -> bytes:
     part = codec.Part.of(layout_of(Plan.model_validate_json(plan_json)))
-    recorded = load_file(json.loads((FOLDER / "job.json").read_text())["change"])
+    recorded = load_file(work.job()["change"])
     tensors = [(name, np.roll(recorded[name], 1001 * variant)) for name in part.parameters]
     tensors += [(name, np.ones(shape)) for name, shape in part.buffers.items()]
     return codec.encode(part, tensors, FederationSettings().quantisation_step, {})
@@ -69,6 +66,6 @@ def respond(message: Message, context: Context) -> Message:
 
 
 for invitation in map(Invitation.decode, sys.argv[1:]):
-    home = SiteHome(FOLDER / invitation.site)
+    home = SiteHome(work.folder() / invitation.site)
     set_up_site(home, invitation, {})
     threading.Thread(target=Node(home, app).serve).start()
