@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedheart.figures import DOUBT
+from fedheart.tasks.quality import Concern
 
 if TYPE_CHECKING:
     from fedheart.inference import Prediction
@@ -49,43 +50,53 @@ def calibration_of(plan: Plan, validation: Tally) -> dict[str, float]:
 
 def unfamiliar(model: Model, predictions: Sequence[Prediction]) -> tuple[str, ...]:
     """In sentences, how the scans of one exam differ from those that `model` knows."""
+    return tuple(concern.reason for concern in concerns_of(model, predictions))
+
+
+def concerns_of(model: Model, predictions: Sequence[Prediction]) -> tuple[Concern, ...]:
+    """Those differences, as quality control weighs them."""
     signs = [sign for each in predictions for sign in _of_scan(model.plan, each.scan)]
     signs += _of_answer(doubt_of(predictions), model.calibration)
     return tuple(dict.fromkeys(signs))
 
 
-def _of_scan(plan: Plan, scan: Scan) -> Iterator[str]:
+def _of_scan(plan: Plan, scan: Scan) -> Iterator[Concern]:
     wanted = plan.task_record.modality
     stated = None if scan.sources is None else scan.sources[0, 0].series.modality
     if wanted and stated and stated not in (wanted, "OT"):  # "Other" says nothing.
-        yield f"Its modality is {stated}, and the model was trained on {wanted}."
+        yield Concern("fail", f"Its modality is {stated}, and the model was trained on {wanted}.")
     if (typical := plan.consortium.geometry) is None:
         return
     if min(scan.shape) == 1 and (slices := round(min(typical.shape))) >= FEWEST_SLICES_OF_A_STACK:
-        yield f"It is one image, and the model was trained on volumes of about {slices} slices."
+        yield Concern(
+            "fail",
+            f"It is one image, and the model was trained on volumes of about {slices} slices.",
+        )
     if typical.spacing_mm is None or plan.spacing_mm is None:
         return  # The network then sees no physical scale.
     steps_mm = [step for step, side in zip(scan.spacing_mm, scan.shape, strict=True) if side > 1]
     if None in steps_mm:
-        yield "It does not state its voxel size, as every training scan did."
+        yield Concern("check", "It does not state its voxel size, as every training scan did.")
         return
     own_mm = sorted(filter(None, steps_mm))
     ratios = (own / usual for own, usual in zip(own_mm, typical.spacing_mm, strict=False))
     if any(abs(math.log(ratio)) > math.log(MAX_SPACING_RATIO) for ratio in ratios):
-        yield (
+        yield Concern(
+            "check",
             f"Its voxels measure {_sides(own_mm)} mm, and the training scans' about "
-            f"{_sides(typical.spacing_mm)} mm."
+            f"{_sides(typical.spacing_mm)} mm.",
         )
 
 
-def _of_answer(doubt: float | None, calibration: Mapping[str, float]) -> Iterator[str]:
+def _of_answer(doubt: float | None, calibration: Mapping[str, float]) -> Iterator[Concern]:
     usual, sd = (calibration.get(f"{DOUBT}/{name}", math.inf) for name in ("mean", "sd"))
     if doubt is None:
-        yield "The model found none of its structures."
+        yield Concern("fail", "The model found none of its structures.")
     elif doubt > max(DOUBT_RATIO * usual, usual + DOUBT_DEVIATIONS * sd):
-        yield f"The model is {doubt / usual:.1f} times as unsure as on its validation patients."
+        times = f"{doubt / usual:.1f} times"
+        yield Concern("check", f"The model is {times} as unsure as on its validation patients.")
     elif doubt > DOUBT_OF_ANY_MODEL:
-        yield "The model is unsure of more than it labelled."
+        yield Concern("fail", "The model is unsure of more than it labelled.")
 
 
 def _sides(spacing_mm: Sequence[float]) -> str:

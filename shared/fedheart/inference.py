@@ -43,6 +43,8 @@ class Prediction:
     diagnosis: dict[str, float] | None = None
     """Each class's probability, from a classifier that sees the labels or the image."""
     diagnosis_sees_image: bool = False
+    shared_voxels: np.ndarray | None = None
+    """The voxels on which two samples agree, on average: (structures, slices, t)."""
 
 
 @torch.no_grad()
@@ -57,10 +59,10 @@ def segment(
     # Each frame in one piece, as files hold them.
     labels = np.empty(scan.data.shape, np.uint8, "F")
     uncertainty = np.empty(scan.data.shape, np.float16, "F")
-    counts = []
+    counts, agreed = [], []
     for frame in range(scan.frames):
         image = first[frame] if frame in first else view.image(frame).to(segmenter.device)
-        mean, spread, voxels = segmenter.sample(image[:, *window], samples)
+        mean, spread, voxels, shared = segmenter.sample(image[:, *window], samples)
         maps = image.new_zeros(len(image), mean.shape[1] + 1, *image.shape[1:])
         maps[:, 0] = 1
         maps[:, :, *window] = torch.cat([_plausible(mean, plan), spread], 1)
@@ -69,14 +71,23 @@ def segment(
         uncertainty[..., frame] = maps[-1].half().cpu().numpy()
         erase_small_pieces(labels[..., frame], plan.min_piece)
         counts.append(voxels.cpu().numpy() * view.voxels_per_pixel)
+        agreed.append(shared.cpu().numpy() * view.voxels_per_pixel)
     sample_voxels = np.stack(counts, axis=-1).round().astype(np.int64)
+    shared_voxels = np.stack(agreed, axis=-1) if samples > 1 else None
     diagnosis = None
     if plan.classifier_sees:
         logits = class_logits(networks, plan, image[:, None], segmenter.probabilities(image))
         diagnosis = dict(zip(plan.diagnoses, logits.mean(0).softmax(0).tolist(), strict=True))
     sees_image = "image" in plan.classifier_sees
     return Prediction(
-        scan, plan.structures, labels, uncertainty, sample_voxels, diagnosis, sees_image
+        scan,
+        plan.structures,
+        labels,
+        uncertainty,
+        sample_voxels,
+        diagnosis,
+        sees_image,
+        shared_voxels,
     )
 
 
@@ -146,11 +157,13 @@ class _Segmenter:
         erase_small_pieces(mask, self.plan.min_piece)
         return tuple(map(_around, ndimage.find_objects(mask)[0][1:], self.plan.patch, size))
 
-    def sample(self, image: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The samples' mean and spread, and each one's voxels (samples, structures, planes)."""
+    def sample(self, image: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The samples' mean and spread, each one's voxels (samples, structures, planes), and the
+        voxels that a pair of them share on average (structures, planes)."""
         classes = len(self.plan.structures) + 1
         total = image.new_zeros(len(image), classes, *image.shape[1:])
         squares, counts = torch.zeros_like(total), []
+        votes = torch.zeros_like(total[:, 1:])
         with _dropout(self.network, self.device, on=samples > 1):
             for turn in islice(cycle(_turns(self.plan)), samples):
                 flips = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
@@ -161,10 +174,13 @@ class _Segmenter:
                 squares.addcmul_(sample, sample)
                 wins = sample[:, 1:] == sample.amax(1, keepdim=True)
                 counts.append(wins.flatten(2).sum(2).T)
+                votes += wins
+        # A voxel with v votes lies in v (v - 1) of the ordered pairs.
+        shared = (votes * (votes - 1)).flatten(2).sum(2).T / max(samples * (samples - 1), 1)
         mean = total / samples
         variance = (squares / samples - mean.square()).sum(1, keepdim=True)
         # Samples evenly divided between two labels have a summed variance of one half.
-        return mean, (2 * variance).clamp(0, 1).sqrt(), torch.stack(counts)
+        return mean, (2 * variance).clamp(0, 1).sqrt(), torch.stack(counts), shared
 
 
 def _turns(plan: Plan) -> Sequence[int]:

@@ -63,6 +63,7 @@ class Model:
             unlearnt=frozenset(self.structures).difference(self.plan.learnt),
             diagnosis=prediction.diagnosis,
             diagnosis_sees_image=prediction.diagnosis_sees_image,
+            shared_voxels=prediction.shared_voxels,
         )
 
     @torch.no_grad()

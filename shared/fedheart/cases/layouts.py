@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fedheart.cases.case import Entry, LeftOut, Listing
-from fedheart.cases.columns import columns_in_name
+from fedheart.cases.names import columns_in_name
 from fedheart.cases.table import Row
 from fedheart.errors import FedheartError
 from fedheart.scans.find import Survey, find_scan

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedheart.cases import LeftOut, index_cases, split_of
-from fedheart.cases.columns import columns_in_name
+from fedheart.cases.names import columns_in_name
 from fedheart.errors import FedheartError
 from fedheart.scans import ScanRef, find_scans
 from fedheart.scans.scan import safe_name

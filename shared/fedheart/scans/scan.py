@@ -30,6 +30,19 @@ class Region(NamedTuple):
     y: slice
 
 
+class SeriesFacts(NamedTuple):
+    """What DICOM says of the study and series that a scan comes from."""
+
+    study_uid: str | None = None
+    series_uid: str | None = None
+    """The least, where each slice is a series of its own."""
+    study_date: str | None = None
+    """As 2024-03-31."""
+    accession: str | None = None
+    number: int | None = None
+    description: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """Grey values on a grid. What the source does not say about the grid is `None`."""
@@ -56,6 +69,10 @@ class Scan:
     """The header of a NIfTI or NRRD file."""
     sources: np.ndarray | None = None
     """The DICOM image behind each plane, by slice and frame."""
+    heart_period_ms: float | None = None
+    """The length of one heartbeat, where the header gives it."""
+    concerns: tuple[str, ...] = ()
+    """Why measures of it may be off. Each keeps an exam from passing quality control."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -94,6 +111,7 @@ class ScanRef:
     """Of its DICOM series and images."""
     sources: Callable[[], np.ndarray] | None = field(default=None, repr=False)
     """For DICOM, what `Scan.sources` will be."""
+    series: SeriesFacts = field(default_factory=SeriesFacts)
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from fedheart.tasks.findings import Findings, Landmark
+from fedheart.tasks.quality import Check
 
 if TYPE_CHECKING:
     import numpy as np
@@ -48,6 +49,20 @@ class Segmentation:
     diagnosis: Mapping[str, float] | None = None
     """The probabilities from a classifier that ran with the segmenter, on its automatic labels."""
     diagnosis_sees_image: bool = False
+    shared_voxels: np.ndarray | None = None
+    """The voxels on which two dropout samples agree, on average: (structures, slices, t)."""
+
+    def agreement(self, structures: Iterable[str], frames: Iterable[int] = ()) -> float | None:
+        """The samples' pairwise Dice, pooled over `structures` and `frames` (by default all).
+
+        None with fewer than two samples, or where no sample found any of the structures.
+        """
+        if self.shared_voxels is None or self.sample_voxels is None:
+            return None
+        rows = [self.structures.index(name) for name in structures]
+        at = list(frames) or slice(None)
+        found = self.sample_voxels[:, rows][..., at].sum() / len(self.sample_voxels)
+        return min(float(self.shared_voxels[rows][..., at].sum() / found), 1.0) if found else None
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,10 @@ class Comparison:
         """That frame alone, as predicted and as drawn."""
         scan, at = self.predicted, slice(self.frame, self.frame + 1)
         samples = None if scan.sample_voxels is None else scan.sample_voxels[..., at]
-        ours = replace(scan, labels=scan.labels[..., at], sample_voxels=samples)
+        shared = None if scan.shared_voxels is None else scan.shared_voxels[..., at]
+        ours = replace(
+            scan, labels=scan.labels[..., at], sample_voxels=samples, shared_voxels=shared
+        )
         return ours, replace(ours, labels=self.reference[..., None])
 
 
@@ -154,6 +172,10 @@ class Clinic:
     colours: Mapping[str, str] = {}
     """By structure, as #rrggbb."""
     feature_names: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    """Its quality control. Those that hold for any task are in `fedheart.results.quality`."""
+    descriptive_verdicts: frozenset[str] = frozenset()
+    """The keys of verdicts that neither grade nor diagnose, which `check` does not withhold."""
 
     def slice_axis(self, spacing_mm: Spacing) -> int:
         """The axis that a reader steps along, and that `Landmark.slice` counts."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedheart.cases import deal_out, index_cases, load_case, parse_label_values, split_of
-from fedheart.cases.columns import columns_in_name
+from fedheart.cases.names import columns_in_name
 from fedheart.errors import FedheartError
 from tests.dicom_files import cine, export, ras_affine, voxels
 from tests.scan_files import LABELS, STRUCTURES, heart, noise, pairs, save
