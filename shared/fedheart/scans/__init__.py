@@ -3,11 +3,13 @@
 from fedheart.scans.find import find_scans, read_scan
 from fedheart.scans.label_map import LabelMap
 from fedheart.scans.labels import read_labels
+from fedheart.scans.mark import LabelMark
 from fedheart.scans.scan import Scan, ScanRef, Spacing
 from fedheart.scans.write import label_paths, write_labels
 
 __all__ = [
     "LabelMap",
+    "LabelMark",
     "Scan",
     "ScanRef",
     "Spacing",

@@ -8,6 +8,7 @@ import numpy as np
 
 from fedheart.errors import FedheartError
 from fedheart.files import replacing
+from fedheart.scans.mark import LabelMark
 from fedheart.scans.scan import Scan
 
 
@@ -22,7 +23,13 @@ def label_paths(scan: Scan, folder: Path) -> list[Path]:
 
 
 def write_labels(
-    scan: Scan, labels: np.ndarray, structures: Sequence[str], folder: Path, overwrite: bool = False
+    scan: Scan,
+    labels: np.ndarray,
+    structures: Sequence[str],
+    folder: Path,
+    overwrite: bool = False,
+    *,
+    mark: LabelMark | None = None,
 ) -> list[Path]:
     """Write `labels`, shaped as `scan.data`, in which `structures[i]` has the value i + 1."""
     if labels.shape != scan.data.shape or labels.dtype != np.uint8:
