@@ -73,6 +73,10 @@ class Scan:
     """The length of one heartbeat, where the header gives it."""
     concerns: tuple[str, ...] = ()
     """Why measures of it may be off. Each keeps an exam from passing quality control."""
+    frames_acquired: int | None = None
+    """How many frames the cine had, where the header counts more than are here."""
+    wrong_kind: str | None = None
+    """Why it is no short-axis cine, where the headers of an MR series show that."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -86,7 +90,10 @@ class Scan:
     def frame(self, t: int) -> "Scan":
         """Frame `t`, counted from 0, as a scan of its own."""
         sources = None if self.sources is None else self.sources[:, [t]]
-        return replace(self, data=self.data[..., t, None], sources=sources, frame_interval_ms=None)
+        data = self.data[..., t, None]
+        return replace(
+            self, data=data, sources=sources, frame_interval_ms=None, frames_acquired=None
+        )
 
     def blanked(self) -> "Scan":
         """The scan with all outside `region` set to 0, since names are burned in there."""

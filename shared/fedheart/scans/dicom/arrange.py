@@ -29,6 +29,8 @@ class Stack(NamedTuple):
     affine: np.ndarray
     spacing_mm: Spacing
     frame_interval_ms: float | None
+    heart_period_ms: float | None
+    frames_acquired: int | None
     notes: tuple[str, ...]
 
 
@@ -66,7 +68,16 @@ def arrange(group: Group) -> Stack:
         planes[z, t] = chosen[z][t]
     intervals = [(clock(take[-1]) - clock(take[0])) / max(frames - 1, 1) for take in chosen]
     interval_ms = statistics.median(intervals) if timed and frames > 1 else None
-    return Stack(planes, *_geometry(chosen, normal), interval_ms, tuple(notes))
+    periods = [plane.period_ms for plane in planes.flat if plane.period_ms]
+    acquired = _usual([take[0].series.stated_frames for take in chosen])
+    return Stack(
+        planes,
+        *_geometry(chosen, normal),
+        frame_interval_ms=interval_ms,
+        heart_period_ms=statistics.median(periods) if periods else None,
+        frames_acquired=acquired if acquired > frames else None,
+        notes=tuple(notes),
+    )
 
 
 def _usual(counts: list[int]) -> int:

@@ -12,7 +12,16 @@ from fedheart.scans.dicom.arrange import arrange
 from fedheart.scans.dicom.group import Group, group_planes, reasons_to_pass_over, series_order
 from fedheart.scans.dicom.plane import Contents, Series
 from fedheart.scans.formats import stem_of
-from fedheart.scans.scan import HEIGHT_CM, WEIGHT_KG, Scan, ScanRef, Skipped, check_size, safe_name
+from fedheart.scans.scan import (
+    HEIGHT_CM,
+    WEIGHT_KG,
+    Scan,
+    ScanRef,
+    SeriesFacts,
+    Skipped,
+    check_size,
+    safe_name,
+)
 
 
 def find_dicom(files: Mapping[str, Contents]) -> tuple[list[ScanRef], list[Skipped]]:
@@ -57,6 +66,20 @@ def _ref(group: Group) -> ScanRef:
         columns=_columns(group.series),
         uids=tuple({p.series.uid for p in group.planes} | {p.sop_uid for p in group.planes}),
         sources=partial(_sources, group),
+        series=_facts(group),
+    )
+
+
+def _facts(group: Group) -> SeriesFacts:
+    members = {plane.series for plane in group.planes}
+    first = min(members, key=series_order)
+    return SeriesFacts(
+        study_uid=first.study_uid or None,
+        series_uid=min(series.uid for series in members) or None,
+        study_date=first.study_date or None,
+        accession=first.accession or None,
+        number=int(first.number) if first.number.isdecimal() else None,
+        description=first.description,
     )
 
 
@@ -86,6 +109,8 @@ def _read(group: Group) -> Scan:
         columns=_columns(group.series),
         format="dicom",
         frame_interval_ms=stack.frame_interval_ms,
+        heart_period_ms=stack.heart_period_ms,
+        frames_acquired=stack.frames_acquired,
         notes=stack.notes,
         sources=stack.planes,
     )

@@ -5,6 +5,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from functools import lru_cache
 from typing import Any, BinaryIO
 
@@ -20,13 +21,15 @@ from fedheart.scans.dicom.plane import Contents, Plane, Series
 from fedheart.scans.scan import reading
 
 SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
+HEARTBEAT_MS = (250, 2500)
+"""What is plausible, from a fetus to an athlete."""
 
 _PLAIN_SYNTAXES = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 _GROUPS = (
     "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence",
     "PixelValueTransformationSequence", "CardiacSynchronizationSequence", "FrameContentSequence",
-    "MRImageFrameTypeSequence", "MREchoSequence",
+    "MRImageFrameTypeSequence", "MREchoSequence", "MRModifierSequence",
 )  # fmt: skip
 _OF_SERIES = (
     "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "StudyInstanceUID",
@@ -35,13 +38,14 @@ _OF_SERIES = (
     "EchoNumbers", "Rows", "Columns", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
     "CardiacNumberOfImages", "ImagesInAcquisition", "SamplesPerPixel", "BitsAllocated",
     "BitsStored", "PixelRepresentation", "PhotometricInterpretation", "SpecificCharacterSet",
-    "FrameType", "EffectiveEchoTime",
+    "FrameType", "EffectiveEchoTime", "StudyDate", "AccessionNumber",
 )  # fmt: skip
 _OF_PLANE = (
     "SOPInstanceUID", "NumberOfFrames", "TriggerTime", "TemporalPositionIdentifier",
     "AcquisitionNumber", "AcquisitionTime", "InstanceNumber", "ImagePositionPatient",
     "RescaleSlope", "RescaleIntercept", "NominalCardiacTriggerDelayTime", "TemporalPositionIndex",
-    "FrameAcquisitionNumber",
+    "FrameAcquisitionNumber", "NominalInterval", "RRIntervalTimeNominal", "HeartRate",
+    "CardiacRRIntervalSpecified", "InversionTime", "InversionTimes",
 )  # fmt: skip
 _SEQUENCES = (
     "ReferencedSeriesSequence", "SharedFunctionalGroupsSequence",
@@ -173,11 +177,36 @@ def _number(value: Any) -> float | None:
     return found[0] if value is not None and (found := numbers(value, 1)) else None
 
 
+def _double(value: Any) -> float | None:
+    """The first of some binary doubles."""
+    if isinstance(value, bytes):
+        value = struct.unpack_from("<d", value)[0] if len(value) >= 8 else None
+    return _number(value)
+
+
 def _trigger_ms(values: Values) -> float | None:
-    nominal = values.get("NominalCardiacTriggerDelayTime")
-    if isinstance(nominal, bytes) and nominal:
-        nominal = struct.unpack("<d", nominal)[0]
-    return _number(values.get("TriggerTime") if nominal in (None, b"") else nominal)
+    nominal = _double(values.get("NominalCardiacTriggerDelayTime"))
+    return _number(values.get("TriggerTime")) if nominal is None else nominal
+
+
+def _period_ms(values: Values) -> float | None:
+    """The length of a heartbeat. Scanners fill in 0 or 1 where they did not measure it."""
+    rate = _number(values.get("HeartRate"))
+    stated = (
+        _double(values.get("RRIntervalTimeNominal")),
+        _number(values.get("NominalInterval")),
+        _double(values.get("CardiacRRIntervalSpecified")),
+        60_000 / rate if rate else None,
+    )
+    return next((ms for ms in stated if ms and HEARTBEAT_MS[0] <= ms <= HEARTBEAT_MS[1]), None)
+
+
+def _date(text: str) -> str:
+    """Anonymisers leave dates that do not exist, such as 20120000."""
+    try:
+        return date.fromisoformat(text.replace(".", "-")).isoformat()
+    except ValueError:
+        return ""
 
 
 def _plane(series: Series, path: str, number: int, values: Values, offset: int) -> Plane:
@@ -198,6 +227,8 @@ def _plane(series: Series, path: str, number: int, values: Values, offset: int) 
         instance=_number(get("InstanceNumber")) or 0,
         slope=_number(get("RescaleSlope")) or 1,
         intercept=_number(get("RescaleIntercept")) or 0,
+        period_ms=_period_ms(values),
+        inversion_ms=_number(get("InversionTime")) or _double(get("InversionTimes")) or None,
         offset=offset,
     )
 
@@ -225,6 +256,8 @@ def _series(raw: tuple[Any, ...], plain: bool, little_endian: bool) -> Series:
         number=text["SeriesNumber"],
         description=words("SeriesDescription"),
         study_uid=text["StudyInstanceUID"],
+        study_date=_date(text["StudyDate"]),
+        accession=words("AccessionNumber"),
         sop_class_uid=text["SOPClassUID"],
         modality=text["Modality"],
         patient=words("PatientID"),

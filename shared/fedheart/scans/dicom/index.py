@@ -8,7 +8,7 @@ from pathlib import Path
 from fedheart.files import write_atomically
 from fedheart.scans.dicom.plane import Contents, Plane, Series
 
-FORMAT = 1
+FORMAT = 2
 
 _Known = dict[str, tuple[list[int], Contents]]
 

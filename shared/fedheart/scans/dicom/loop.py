@@ -29,7 +29,8 @@ def read_loop(plane: Plane) -> Scan:
     with leniently():
         dataset = read_dataset(plane.path)
         data = to_values(np.stack(decoded(dataset)), plane)[:, None].T
-        scan = Scan(data, format="dicom", sources=loop_planes(plane, dataset))
+        sources = loop_planes(plane, dataset)
+        scan = Scan(data, format="dicom", sources=sources, heart_period_ms=plane.period_ms)
         if scan.frames > 1:
             scan = replace(scan, frame_interval_ms=_interval_ms(dataset))
         if regions := dataset.get("SequenceOfUltrasoundRegions"):

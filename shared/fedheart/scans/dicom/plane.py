@@ -10,6 +10,9 @@ class Series(NamedTuple):
     number: str
     description: str
     study_uid: str
+    study_date: str
+    """As 2024-03-31, or empty."""
+    accession: str
     sop_class_uid: str
     modality: str
     patient: str
@@ -52,6 +55,9 @@ class Plane(NamedTuple):
     instance: float
     slope: float
     intercept: float
+    period_ms: float | None
+    """The length of a heartbeat while it was acquired."""
+    inversion_ms: float | None
     offset: int
     """Where in the file its pixels start, if `series.dtype` is known."""
 
