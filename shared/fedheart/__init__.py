@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from fedheart.exporting.formats import export
     from fedheart.familiarity import unfamiliar
     from fedheart.finetuning.adaptation import finetune
+    from fedheart.finetuning.calibrating import calibrate
     from fedheart.inference import Prediction
     from fedheart.model import Model, load_model
+    from fedheart.results.predict import predict
     from fedheart.scans import Scan, read_scan
 
 __version__ = "0.1.0"
@@ -18,9 +20,11 @@ __all__ = [
     "Model",
     "Prediction",
     "Scan",
+    "calibrate",
     "export",
     "finetune",
     "load_model",
+    "predict",
     "read_scan",
     "unfamiliar",
 ]
@@ -31,9 +35,11 @@ _HOMES = {
     "Model": "model",
     "Prediction": "inference",
     "Scan": "scans",
+    "calibrate": "finetuning.calibrating",
     "export": "exporting.formats",
     "finetune": "finetuning.adaptation",
     "load_model": "model",
+    "predict": "results.predict",
     "read_scan": "scans",
     "unfamiliar": "familiarity",
 }

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedheart.calibration import Protocol, Reference, for_exam
 from fedheart.cases import Case, LeftOut, LoadedCase
 from fedheart.cases.load import whole_scan
 from fedheart.errors import FedheartError
@@ -26,9 +27,11 @@ from fedheart.inference import Prediction
 from fedheart.metrics import score_labels
 from fedheart.model import Model
 from fedheart.plan import Plan
+from fedheart.results.quality import control_quality
 from fedheart.scans import Scan
 from fedheart.tally import Row, Rows
-from fedheart.tasks.clinic import Comparison
+from fedheart.tasks.clinic import Calibration, Comparison
+from fedheart.tasks.quality import Quality
 
 WORST_KEPT = 6
 
@@ -43,6 +46,16 @@ class Example(NamedTuple):
     reference: np.ndarray
 
 
+class ExamScore(NamedTuple):
+    """An exam as `predict` would judge it, and its scores."""
+
+    name: str
+    patient: str
+    split: str
+    quality: Quality
+    scores: Row
+
+
 @dataclass(frozen=True)
 class Evaluation:
     rows: Rows = field(default_factory=dict)
@@ -53,6 +66,10 @@ class Evaluation:
     """By name, pages for the site to keep. They never leave it."""
     worst: list[Example] = field(default_factory=list)
     """Of the patients with the lowest mean Dice, lowest first."""
+    exams: list[ExamScore] = field(default_factory=list)
+    """They stay at the site: few may pass, or few fail."""
+    references: list[Reference] = field(default_factory=list)
+    """The patients as a local calibration takes them."""
 
 
 def by_patient(cases: Iterable[Case]) -> dict[str, list[Case]]:
@@ -63,9 +80,16 @@ def by_patient(cases: Iterable[Case]) -> dict[str, list[Case]]:
 
 
 def evaluate(
-    model: Model, cases: Iterable[Case], track: Callable[[list[str]], Iterable[str]] = iter
+    model: Model,
+    cases: Iterable[Case],
+    track: Callable[[list[str]], Iterable[str]] = iter,
+    *,
+    pooled: Calibration | None = None,
 ) -> Evaluation:
-    """Score every patient. `track` wraps the list of patients, to show progress."""
+    """Score every patient, whatever their quality. `track` wraps them, to show progress.
+
+    The intervals that are tested are those of `predict`, or those of a run's `pooled` calibration.
+    """
     evaluation, patients = Evaluation(), by_patient(cases)
     for patient in track(list(patients)):
         judged = []
@@ -75,13 +99,11 @@ def evaluate(
                 judged.append(_judge(model, case, cines))
             except FedheartError as error:
                 evaluation.left_out.append(LeftOut(case.name, str(error)))
-        if judged:
-            columns = evaluation.columns[patient] = patients[patient][0].columns
-            row = evaluation.rows[patient] = _row(model, judged, columns)
-            if MEAN_DICE in row:
-                evaluation.worst.append(_example(judged))
-                evaluation.worst.sort(key=lambda each: evaluation.rows[each.patient][MEAN_DICE])
-                del evaluation.worst[WORST_KEPT:]
+        try:
+            if judged:
+                _add(evaluation, model, judged, pooled)
+        except FedheartError as error:
+            evaluation.left_out.append(LeftOut(patient, str(error)))
     return evaluation
 
 
@@ -115,6 +137,7 @@ class _Judged(NamedTuple):
     loaded: LoadedCase
     prediction: Prediction
     """Of the whole cine for a frame of one, which also tests the choice of phase."""
+    scores: Row | None
 
     @property
     def frame(self) -> int:
@@ -138,39 +161,97 @@ def _example(judged: Sequence[_Judged]) -> Example:
 def _judge(model: Model, case: Case, cines: dict[object, Prediction]) -> _Judged:
     loaded = model.task.load(case, model.structures)
     if case.frame is None:
-        return _Judged(case, loaded, model.predict(loaded.scan))
-    if case.image not in cines:
-        cines[case.image] = model.predict(whole_scan(case))
-    return _Judged(case, loaded, cines[case.image])
+        prediction = model.predict(loaded.scan)
+    else:
+        if case.image not in cines:
+            cines[case.image] = model.predict(whole_scan(case))
+        prediction = cines[case.image]
+    judged = _Judged(case, loaded, prediction, None)
+    if loaded.labels is None:
+        return judged
+    labels = prediction.labels[..., judged.frame]
+    return judged._replace(scores=case_scores(model.plan, labels, loaded))
+
+
+def _add(
+    evaluation: Evaluation, model: Model, judged: Sequence[_Judged], pooled: Calibration | None
+) -> None:
+    """Add one patient."""
+    case = judged[0].case
+    exams = [_exam_score(model, exam) for exam in _exams(model, judged)]
+    qc = min((exam.quality.qc for exam in exams), key=("fail", "check", "pass").index)
+    protocol = Protocol.of(judged[0].prediction.scan, case.columns)
+    calibration = for_exam(model.calibration, qc, protocol) if pooled is None else pooled
+    row = evaluation.rows[case.patient] = _row(model, judged, case.columns, calibration)
+    evaluation.columns[case.patient] = case.columns
+    evaluation.exams.extend(exams)
+    evaluation.references.append(Reference(row, qc, protocol, held_out=case.split != "train"))
+    if MEAN_DICE in row:
+        evaluation.worst.append(_example(judged))
+        evaluation.worst.sort(key=lambda each: evaluation.rows[each.patient][MEAN_DICE])
+        del evaluation.worst[WORST_KEPT:]
+
+
+def _exams(model: Model, judged: Sequence[_Judged]) -> list[list[_Judged]]:
+    """One patient's cases, together where `predict` measures them together."""
+    by_scan, pairs = defaultdict(list), defaultdict(list)
+    for each in judged:
+        case = each.case
+        if model.task.clinic.joins_scans and case.phase and case.frame is None:
+            pairs[case.columns.get("view"), case.image.series.study_uid].append(each)
+        else:
+            by_scan[id(each.prediction)].append(each)
+    exams = list(by_scan.values())
+    for pair in pairs.values():
+        pair.sort(key=lambda each: each.case.phase or "")
+        joined = [each.case.phase for each in pair] == ["ed", "es"]
+        exams += [pair] if joined else [[each] for each in pair]
+    return exams
+
+
+def _exam_score(model: Model, exam: Sequence[_Judged]) -> ExamScore:
+    scans = list({id(each.prediction): each for each in exam}.values())
+    predictions, case = [each.prediction for each in scans], exam[0].case
+    segmentations = [model.segmentation(each.prediction, each.case.phase) for each in scans]
+    columns = {**predictions[0].scan.columns, **case.columns}
+    findings = model.task.clinic.assess(segmentations, columns, {})
+    quality = control_quality(model, predictions, segmentations, columns, findings)
+    name = case.patient if len(scans) > 1 else case.name if case.frame is None else case.image.name
+    return ExamScore(name, case.patient, case.split, quality, _scores(exam))
+
+
+def _scores(judged: Sequence[_Judged]) -> dict[str, float]:
+    scores = patient_scores([each.scores for each in judged if each.scores is not None])
+    if dice := [value for name, value in scores.items() if name.startswith("dice/")]:
+        scores[MEAN_DICE] = fmean(dice)
+    return scores
 
 
 def _reference_features(
     model: Model, comparisons: Sequence[Comparison], columns: Mapping[str, str]
 ) -> np.ndarray | None:
     drawn = [
-        replace(each.predicted, labels=each.reference[..., None], sample_voxels=None)
-        for each in comparisons
+        replace(each.pair()[1], sample_voxels=None, shared_voxels=None) for each in comparisons
     ]
     return model.task.clinic.features(drawn, columns) if drawn else None
 
 
-def _row(model: Model, judged: Sequence[_Judged], columns: Mapping[str, str]) -> dict[str, float]:
-    exam, scores, comparisons = {}, [], []
+def _row(
+    model: Model, judged: Sequence[_Judged], columns: Mapping[str, str], calibration: Calibration
+) -> dict[str, float]:
+    exam, comparisons = {}, []
     for each in judged:
-        (case, loaded, prediction), frame = each, each.frame
+        (case, loaded, prediction, _), frame = each, each.frame
         predicted = model.segmentation(prediction, case.phase)
         exam[id(prediction)] = predicted
         if loaded.labels is not None:
             annotated = loaded.annotated.intersection(model.plan.learnt)
-            scores.append(case_scores(model.plan, predicted.labels[..., frame], loaded))
             comparisons.append(Comparison(predicted, loaded.labels, annotated, frame))
-    row = {PATIENTS: 1.0, **patient_scores(scores)}
-    if dice := [value for name, value in row.items() if name.startswith("dice/")]:
-        row[MEAN_DICE] = fmean(dice)
+    row = {PATIENTS: 1.0, **_scores(judged)}
     if (doubt := doubt_of([each.prediction for each in judged])) is not None:
         row[DOUBT] = doubt
     if comparisons:
-        row |= model.task.clinic.figures(comparisons, columns, model.calibration)
+        row |= model.task.clinic.figures(comparisons, columns, calibration)
     classes = model.plan.diagnoses
     if recorded := model.task.diagnosis_of(columns, classes):
         probabilities = judged[0].prediction.diagnosis or model.classify(

@@ -1,5 +1,6 @@
 """The model file: weights in safetensors, with all else in its metadata. Nothing is unpickled."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,19 @@ def save_model(
 def model_path(path: Path) -> Path:
     """The model file that `path` means: itself, or the one in a run's folder."""
     return path / "model.safetensors" if path.is_dir() else path
+
+
+def check_free(out: Path, model: Path, overwrite: bool) -> None:
+    """Refuse `out` as the place of a model made from `model`, before the work of making it."""
+    if out.is_dir():
+        raise FedheartError(f"{out} is a folder. Name a file, such as {out / 'ours.safetensors'}.")
+    if out.resolve() == model_path(model).resolve():
+        raise FedheartError(f"{out} is the starting model, which may prove better. Name another.")
+    if out.exists() and not overwrite:
+        raise FedheartError(f"{out} exists. Name another file, or give --overwrite.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise FedheartError(f"Cannot write into {folder}. Name a file in another folder.")
 
 
 def read_model(path: Path) -> tuple[ModelCard, Weights]:

@@ -8,6 +8,7 @@ from typing import Literal
 from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
 
+from fedheart.calibration import without_local
 from fedheart.familiarity import calibration_of
 from fedheart.files import write_atomically
 from fedheart.model_file import read_model, save_model
@@ -172,7 +173,8 @@ class Conductor:
         progress, strategy = self.progress, self.strategy
         if self.study.evaluation_only:
             card = read_model(self.folder.initial_model)[0]
-            strategy.calibration, strategy.provenance = card.calibration, card.provenance
+            strategy.calibration = without_local(card.calibration)
+            strategy.provenance = card.provenance
         else:
             self._calibrate()
         whole = self.state.weights | read_template(self.study, self.folder.template)

@@ -39,6 +39,7 @@ def evaluate(
     index = index_cases(data, label_values(labels))
 
     from fedheart import evaluation
+    from fedheart.report.exam_groups import exam_tables, quality_summary
     from fedheart.report.tables import evaluation_tables
     from fedheart.summary import Results
     from fedheart.swaps import surely_swapped
@@ -60,6 +61,7 @@ def evaluate(
     tally = tally_of(found.rows.values())
     patients = [(found.columns[patient], row) for patient, row in found.rows.items()]
     tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)
+    tables += exam_tables(loaded.plan, found.exams)
     if out:
         from fedheart.files import write_atomically
         from fedheart.report.site import site_pages
@@ -72,7 +74,8 @@ def evaluate(
     if json:
         results = Results.of(tally, loaded.plan.learnt).model_dump(exclude={"figures"})
         extra = {"left_out": len(left_out), "tables": list(map(asdict, tables))}
-        print_json(results | extra | {"per_patient": found.rows})
+        quality = quality_summary(loaded.plan, found.exams)
+        print_json(results | extra | {"qc": quality, "per_patient": found.rows})
         return
     for table in tables:
         print(f"\n{table.title}. {table.note}")

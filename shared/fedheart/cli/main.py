@@ -28,6 +28,7 @@ COMMANDS = {
     "measure": "fedheart.cli.measure:measure",
     "review": "fedheart.cli.review:review",
     "finetune": "fedheart.cli.finetune:finetune",
+    "calibrate": "fedheart.cli.calibrate:calibrate",
     "export": "fedheart.cli.export:export",
 }
 

@@ -9,6 +9,7 @@ from fedheart.cli.output import print_table
 
 if TYPE_CHECKING:
     from fedheart.tasks.findings import Findings, Verdict
+    from fedheart.tasks.quality import Quality
 
 # All are text, so that they are checked exactly as the case table's cells are.
 Height = Annotated[str, typer.Option(metavar="CM", help="Height.", show_default=False)]
@@ -28,9 +29,19 @@ def patient_columns(height_cm: str, weight_kg: str, sex: str, wall_motion: str) 
     )
 
 
-def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
-    from fedheart.results.wording import chances_of, grid_of, key_frames_text, loose_measures
+def print_findings(
+    findings: "Findings", verdicts: Sequence["Verdict"], quality: "Quality | None" = None
+) -> None:
+    from fedheart.results.wording import (
+        QUALITY,
+        chances_of,
+        grid_of,
+        key_frames_text,
+        loose_measures,
+    )
 
+    if quality:
+        print(QUALITY[quality.qc], *quality.qc_reasons, sep="\n  ")
     grid = grid_of(findings)
     if grid.rows:
         print_table(
@@ -52,5 +63,5 @@ def print_findings(findings: "Findings", verdicts: Sequence["Verdict"]) -> None:
         print(f"  {verdict.reason}")
     for flag in findings.flags:
         print(f"Check: {flag}")
-    for caution in findings.cautions:
-        print(caution)
+    for sentence in (*findings.methods, *findings.cautions):
+        print(sentence)

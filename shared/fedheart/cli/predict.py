@@ -13,6 +13,8 @@ from fedheart.cli.patient import Height, Sex, WallMotion, Weight, patient_column
 if TYPE_CHECKING:
     from fedheart.results.record import Result
 
+MOST_LISTED = 40
+
 
 def predict(
     model: ModelPath,
@@ -31,6 +33,10 @@ def predict(
     key_frame: Annotated[
         list[str] | None,
         typer.Option(metavar="[NAME=]N", help="Measure in this frame, from 1: ed=1, es=9."),
+    ] = None,
+    series: Annotated[
+        str | None,
+        typer.Option(metavar="N|DESCRIPTION", help="The DICOM series to measure, of each exam."),
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace earlier results that nobody has reviewed.")
@@ -52,33 +58,40 @@ def predict(
         out,
         columns,
         key_frames=parse_key_frames(key_frame or []),
+        series=series,
         overwrite=overwrite,
         progress=lambda exams: tracked(exams, "Predicting"),
     )
     folder = ResultsFolder(out)
     if json:
         cases = [r.summary() | {"report": str(folder.report(r.name))} for r in batch.results]
-        print_json({"cases": cases, "failed": [fault._asdict() for fault in batch.failed]})
+        failed = [refusal.summary() for refusal in batch.failed]
+        passed_over = [each._asdict() for each in batch.passed_over]
+        print_json({"cases": cases, "failed": failed, "passed_over": passed_over})
     elif batch.results:
         _print(batch.results)
         tell(f"Results are in {out}. To correct them: fedheart review {shlex.quote(str(out))}")
-    for result in batch.results:
-        if result.warning:
-            tell(f"Warning: {result.name}: {result.warning}")
-    for name, reason in batch.failed:
-        tell(f"Error: {reason}" if name in reason else f"Error: {name}: {reason}")
+    for name, reason in batch.passed_over[:MOST_LISTED]:
+        tell(f"Passed over {name}: {reason}")
+    if (more := len(batch.passed_over) - MOST_LISTED) > 0:
+        tell(f"Passed over {more} more, which --json lists.")
+    for each in batch.failed:
+        tell(f"Error: {each.reason if each.name in each.reason else f'{each.name}: {each.reason}'}")
     if batch.failed:
         raise typer.Exit(1)
 
 
 def _print(results: "list[Result]") -> None:
     from fedheart.results.wording import titled
+    from fedheart.tasks.quality import Quality
 
     if len(results) == 1:
-        print_findings(results[0].findings, results[0].verdicts)
+        (result,) = results
+        quality = result.qc and Quality(result.qc, result.qc_reasons)
+        print_findings(result.findings, result.verdicts, quality)
         return
     rows = [
-        {"Case": result.name}
+        {"Case": result.name, "QC": result.qc}
         | {
             f"{m.group} {titled(m)}".strip(): m.value
             for m in result.findings.measures
@@ -90,5 +103,9 @@ def _print(results: "list[Result]") -> None:
     ]
     header = list(dict.fromkeys(key for row in rows for key in row))
     print_table(header, [[row.get(key) for key in header] for row in rows])
-    for caution in results[0].findings.cautions:
-        print(caution)
+    for result in results:
+        if result.qc_reasons:
+            print(f"{result.name}: {result.qc}.", *result.qc_reasons)
+    said = (text for r in results for text in (*r.findings.methods, *r.findings.cautions))
+    for sentence in dict.fromkeys(said):
+        print(sentence)

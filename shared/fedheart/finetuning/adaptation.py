@@ -1,23 +1,23 @@
 """Fine-tuning: the model's own stages again, shorter and slower, on one site's patients."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fedheart.atlases import open_atlases
+from fedheart.calibration import calibrate_locally, without_local
 from fedheart.cases import index_cases
 from fedheart.config import validate
 from fedheart.errors import FedheartError
-from fedheart.evaluation import evaluate
+from fedheart.evaluation import Evaluation, evaluate
 from fedheart.familiarity import calibration_of
 from fedheart.finetuning import outcome
 from fedheart.finetuning.memory import TaughtCohort, agreement, freeze_statistics
 from fedheart.finetuning.outcome import Outcome
 from fedheart.finetuning.schedule import short_plan
 from fedheart.model import Model, load_model
-from fedheart.model_file import model_path, save_model
+from fedheart.model_file import check_free, save_model
 from fedheart.networks import weights_of
 from fedheart.protocol.codec import digest
 from fedheart.recipe import CLASSIFIER
@@ -47,7 +47,7 @@ def finetune(
     `steps` are those of the main stage. Test patients play no part in what is saved.
     """
     out = Path(out)
-    _check_free(out, Path(model), overwrite)
+    check_free(out, Path(model), overwrite)
     start = load_model(model, device)
     study, index = _study_of(start), index_cases(data, labels)
     opened = open_atlases(study, atlases, "with --atlases")
@@ -69,15 +69,17 @@ def finetune(
         chosen = train_alone(learner, weights_of(start.networks), may_keep_start=True, track=track)
         adapted, weights = replace(start, networks=learner.model.networks), learner.weights()
 
-    def scored(model: Model, split: str, title: str) -> Rows:
-        return evaluate(model, cohort.split(split), lambda patients: track(patients, title)).rows
+    def scored(model: Model, split: str, title: str) -> Evaluation:
+        return evaluate(model, cohort.split(split), lambda patients: track(patients, title))
 
-    changed = any(chosen.values())
-    validation = tally_of(scored(adapted, "validation", "Calibrating").values() if changed else ())
-    if changed:  # The old intervals were measured on other weights.
-        adapted = replace(adapted, calibration=calibration_of(start.plan, validation))
-    before = scored(start, "test", "Testing before")
-    after = scored(adapted, "test", "Testing after") if changed else before
+    changed, validation = any(chosen.values()), tally_of(())
+    if changed:  # The old calibration was measured on other weights.
+        found = scored(replace(adapted, calibration={}), "validation", "Calibrating")
+        validation = tally_of(found.rows.values())
+        local = calibrate_locally(start.task.clinic, found.references)
+        adapted = replace(adapted, calibration=calibration_of(start.plan, validation) | local)
+    before = scored(start, "test", "Testing before").rows
+    after = scored(adapted, "test", "Testing after").rows if changed else before
     result = _outcome(start, adapted, cohort, chosen, before, after)
     record = result.model_dump(mode="json", exclude={"left_out", "notes"}) | {
         "from_sha256": digest(weights_of(start.networks)),
@@ -86,23 +88,11 @@ def finetune(
     }
     history = [*start.provenance.get("finetuning", ()), record]
     provenance = {**start.provenance, "weights_sha256": digest(weights), "finetuning": history}
-    _check_free(out, Path(model), overwrite)
+    check_free(out, Path(model), overwrite)
     # It has now learnt from patients without noise, and must not claim otherwise.
     saved = start.plan.model_copy(update={"privacy": None})
     save_model(out, saved, weights | start.template, provenance, adapted.calibration)
     return result
-
-
-def _check_free(out: Path, model: Path, overwrite: bool) -> None:
-    if out.is_dir():
-        raise FedheartError(f"{out} is a folder. Name a file, such as {out / 'ours.safetensors'}.")
-    if out.resolve() == model_path(model).resolve():
-        raise FedheartError(f"{out} is the starting model, which may prove better. Name another.")
-    if out.exists() and not overwrite:
-        raise FedheartError(f"{out} exists. Name another file, or give --overwrite.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise FedheartError(f"Cannot write into {folder}. Name a file in another folder.")
 
 
 def _study_of(model: Model) -> Study:
@@ -149,10 +139,13 @@ def _notes(
 ) -> Iterator[str]:
     if not cohort.patients("validation"):
         yield "There is no validation patient, so the last round was kept."
-    if start.calibration.keys() - adapted.calibration.keys():
+    if (
+        start.task.clinic.has_intervals
+        and without_local(adapted.calibration) == adapted.calibration
+    ):
         yield (
-            "The validation patients are too few to calibrate again all that the starting model "
-            "had calibrated. Those intervals are dropped."
+            "The validation patients are too few for intervals. `fedheart calibrate` gives them, "
+            "from patients who took no part in the fine-tuning."
         )
     if any(CLASSIFIER in s.trains and s.name not in chosen for s in start.plan.stages):
         yield "The classifier is unchanged: it needs training patients of every diagnosis."

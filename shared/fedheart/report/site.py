@@ -10,6 +10,7 @@ from fedheart.evaluation import Evaluation, Example
 from fedheart.figures import BASELINE, CORRECT, MEAN_DICE, SUBGROUP
 from fedheart.plan import Plan
 from fedheart.report.charts import Chart, scatter_chart
+from fedheart.report.exam_groups import exam_tables
 from fedheart.report.local_tests import local_tests
 from fedheart.report.page import render
 from fedheart.report.tables import UNKNOWN, dice_cards, evaluation_tables
@@ -38,7 +39,7 @@ def site_pages(
         rows=rows,
         cards=dice_cards(plan, tally),
         tests=local_tests(plan, patients),
-        tables=evaluation_tables(plan, tally),
+        tables=evaluation_tables(plan, tally) + exam_tables(plan, evaluation.exams),
         clinical_tests=clinic.local_tables(patients),
         agreements=list(_agreements(plan, list(rows.values()), tally)),
         colours=colours,

@@ -26,6 +26,7 @@ def case_report(result: Result, exam: Sequence[Pixels]) -> str:
         "fedheart.results",
         "case.html",
         result=result,
+        quality=wording.QUALITY[result.qc],
         title=get_task(result.task).title,
         facts=wording.facts_of(result.clinic, result.columns, findings),
         verdicts=[(verdict, wording.chances_of(verdict)) for verdict in result.verdicts],

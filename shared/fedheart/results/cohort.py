@@ -8,7 +8,7 @@ from typing import Any
 from fedheart.cases import LeftOut
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
-from fedheart.results.folder import ResultsFolder
+from fedheart.results.folder import Refusal, ResultsFolder
 from fedheart.results.record import Result
 from fedheart.spreadsheet import safe_csv
 
@@ -27,6 +27,10 @@ def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[Left
             rows.append(_row(source.read(name)))
         except FedheartError as error:
             faults.append(LeftOut(name, str(error)))
+    try:
+        rows += map(_refused_row, folder.refusals())
+    except FedheartError as error:
+        faults.append(LeftOut("cohort.csv", str(error)))
     for name, content in (("cohort.csv", csv_bytes(rows)), ("cohort.xlsx", _workbook(rows))):
         path, written = folder.path / name, folder.private / f"{name}.sha256"
         if not overwrite and path.exists():
@@ -38,7 +42,7 @@ def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[Left
             digest = ""
         # Both digests, so that a crash between these two writes looks like no edit.
         write_atomically(written, f"{digest}\n{hashlib.sha256(content).hexdigest()}\n")
-        write_atomically(path, content)
+        write_atomically(path, content, private=True)
     return faults
 
 
@@ -70,14 +74,30 @@ def _lines(rows: Sequence[Row]) -> list[list[Any]]:
     return [header, *([row.get(key) for key in header] for row in rows)]
 
 
+def _identifiers(exam: Result | Refusal) -> Row:
+    return {
+        "case": exam.name,
+        "patient": exam.patient,
+        "study_date": exam.study_date,
+        "accession": exam.accession,
+    }
+
+
+def _refused_row(refusal: Refusal) -> Row:
+    verdict = {"status": "refused", "qc": "fail", "qc_reasons": refusal.reason}
+    return {**_identifiers(refusal), **verdict}
+
+
 def _row(result: Result) -> Row:
     findings = result.findings
     row: dict[str, Any] = {
-        "case": result.name,
-        "patient": result.patient,
+        **_identifiers(result),
         "status": "accepted" if result.accepted else "automatic",
+        "qc": result.qc,
+        "qc_reasons": " ".join(result.qc_reasons),
     }
     row |= {m.key: None if m.value is None else round(m.value, 2) for m in findings.measures}
+    row |= {"predicted_diagnosis" if key == "diagnosis" else key: None for key in findings.withheld}
     for verdict in result.verdicts:
         key = "predicted_diagnosis" if verdict is result.diagnosis else verdict.key
         row |= {key: verdict.value, f"{key}_missing": " ".join(verdict.missing)}
@@ -88,6 +108,7 @@ def _row(result: Result) -> Row:
     for structure, frames in findings.key_frames.items():
         row |= {f"{structure}_{name}_frame": frame + 1 for name, frame in frames.items()}
     row |= {"uncertainty": round(result.uncertainty, 4), "flags": " ".join(findings.flags)}
+    row |= {"series": result.series, "methods": " ".join(findings.methods)}
     # A case table may hold its own measurements under our names.
     recorded = {k: v for k, v in result.columns.items() if k != "patient"}
     return row | {f"recorded_{k}" if k in row else k: v for k, v in recorded.items()}

@@ -2,14 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedheart.cases import LeftOut, index_cases, split_of
 from fedheart.cases.names import columns_in_name
 from fedheart.errors import FedheartError
+from fedheart.results.record import Refusal
 from fedheart.scans import ScanRef, find_scans
-from fedheart.scans.scan import safe_name
+from fedheart.scans.scan import reading, safe_name
+from fedheart.tasks.clinic import Clinic
+
+MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -21,34 +25,97 @@ class Exam:
     scans: tuple[ScanRef, ...]
     phases: tuple[str | None, ...]
 
+    @property
+    def series(self) -> str | None:
+        """The number and description of its DICOM series."""
+        facts = self.scans[0].series
+        parts = ("" if facts.number is None else str(facts.number), facts.description)
+        return ", ".join(filter(None, parts)) or None
+
+    def refusal(self, reason: str) -> Refusal:
+        facts = self.scans[0].series
+        return Refusal(
+            name=self.name,
+            reason=reason,
+            patient=self.patient,
+            study_date=facts.study_date,
+            accession=facts.accession,
+        )
+
+
+@dataclass
+class Found:
+    exams: list[Exam] = field(default_factory=list)
+    refused: list[Refusal] = field(default_factory=list)
+    passed_over: list[LeftOut] = field(default_factory=list)
+    """What lies among the inputs and is not to be measured, such as an exam's other series."""
+
 
 def find_exams(
-    inputs: Iterable[Path], joins_scans: bool, ignored: Path
-) -> tuple[list[Exam], list[LeftOut]]:
-    """The exams under `inputs`, with distinct names, and what could not be used.
+    inputs: Iterable[Path], clinic: Clinic, *, ignored: Path, series: str | None = None
+) -> Found:
+    """The exams under `inputs`, with distinct names.
 
-    The folder `ignored` holds copies of scans, and may lie inside an input.
+    The folder `ignored` holds copies of scans, and may lie inside an input. `series`, a number or
+    a description, names the DICOM series to measure in place of the task's choice.
     """
-    ignored = ignored.resolve()
-    by_folder: dict[Path, list[Exam]] = defaultdict(list)
-    failed: list[LeftOut] = []
-    seen = set()
-    for path in map(Path.absolute, inputs):
+    ignored, found = ignored.resolve(), Found()
+    folder_of: dict[ScanRef, Path] = {}
+    exams, seen = [], set()
+    paths = dict.fromkeys(map(Path.absolute, inputs))
+    names = Counter(path.name for path in paths)
+    for path in paths:
         try:
-            found = _in_folder(path, failed) if path.is_dir() else _in_file(path)
+            with reading(path):
+                here = _in_folder(path, found) if path.is_dir() else _in_file(path)
         except FedheartError as error:
-            failed.append(LeftOut(path.name, str(error)))
+            name = path.name if names[path.name] == 1 else str(path)
+            found.refused.append(Refusal(name=name, reason=str(error)))
             continue
-        for exam in found:
-            identity = frozenset(map(Path.resolve, exam.scans[0].files))
-            copied = ignored != path.resolve() and ignored in min(identity).parents
-            if identity not in seen and not (copied and path.is_dir()):
-                seen.add(identity)
-                by_folder[path if path.is_dir() else path.parent].append(exam)
-    exams = [
-        exam for found in by_folder.values() for exam in (_paired(found) if joins_scans else found)
-    ]
-    return _named_apart(exams), failed
+        for exam in here:
+            scan = exam.scans[0]
+            files = frozenset(map(Path.resolve, scan.files))
+            copied = ignored != path.resolve() and ignored in min(files).parents
+            if (files, scan.name) not in seen and not (copied and path.is_dir()):
+                seen.add((files, scan.name))
+                folder_of[scan] = path if path.is_dir() else path.parent
+                exams.append(exam)
+    by_folder = defaultdict(list)
+    for exam in _chosen(exams, clinic, series, found):
+        by_folder[folder_of[exam.scans[0]]].append(exam)
+    groups = map(_paired, by_folder.values()) if clinic.joins_scans else by_folder.values()
+    found.exams = _named_apart([exam for group in groups for exam in group])
+    return found
+
+
+def _chosen(exams: Sequence[Exam], clinic: Clinic, series: str | None, found: Found) -> list[Exam]:
+    """Those to measure. The rest are noted in `found`, and a study left with none is refused."""
+    scans = [exam.scans[0] for exam in exams]
+    if series is None:
+        reasons = clinic.passed_over(scans)
+    else:
+        why = f"It is not the series {series!r:.60} that was asked for."
+        reasons = {scan: why for scan in scans if not _is_series(scan, series)}
+    studies = defaultdict(list)
+    for exam, scan in zip(exams, scans, strict=True):
+        studies[exam.patient, scan.series.study_uid].append(exam)
+    for study in studies.values():
+        others = [(exam, reasons[exam.scans[0]]) for exam in study if exam.scans[0] in reasons]
+        found.passed_over += (LeftOut(_described(exam), why) for exam, why in others)
+        if len(others) == len(study):
+            listed = " ".join(f"{_described(exam)}: {why}" for exam, why in others[:MOST_LISTED])
+            reason = f"No series of this exam can be measured. {listed} Choose one with --series."
+            found.refused.append(study[0].refusal(reason))
+    return [exam for exam in exams if exam.scans[0] not in reasons]
+
+
+def _is_series(scan: ScanRef, wanted: str) -> bool:
+    names = (str(scan.series.number), scan.series.description, scan.name)
+    return wanted.strip().casefold() in (name.casefold() for name in names)
+
+
+def _described(exam: Exam) -> str:
+    return f"{exam.name} (series {exam.series})" if exam.series else exam.name
 
 
 def _in_file(path: Path) -> list[Exam]:
@@ -60,9 +127,10 @@ def _in_file(path: Path) -> list[Exam]:
     return exams
 
 
-def _in_folder(folder: Path, failed: list[LeftOut]) -> list[Exam]:
+def _in_folder(folder: Path, found: Found) -> list[Exam]:
     index = index_cases(folder, labels=False)
-    failed += index.left_out
+    found.refused += (Refusal(name=name, reason=reason) for name, reason in index.left_out)
+    found.passed_over += index.passed_over
     exams = []
     for case in index.cases:
         # A case may be one frame of a cine, and the exam is all of it.
@@ -73,12 +141,13 @@ def _in_folder(folder: Path, failed: list[LeftOut]) -> list[Exam]:
 
 
 def _paired(exams: Sequence[Exam]) -> list[Exam]:
-    """Join a patient's ED and ES scans, if there is exactly one of each in a view."""
+    """Join a patient's ED and ES scans, if there is exactly one of each in a study and view."""
     groups = defaultdict(list)
     for exam in exams:
-        groups[exam.patient, exam.columns.get("view"), bool(exam.phases[0])].append(exam)
+        study = exam.scans[0].series.study_uid
+        groups[exam.patient, exam.columns.get("view"), study, bool(exam.phases[0])].append(exam)
     joined = []
-    for (patient, view, _), group in groups.items():
+    for (patient, view, *_), group in groups.items():
         group.sort(key=lambda exam: exam.phases[0] or "")
         if [exam.phases for exam in group] != [("ed",), ("es",)]:
             joined += group

@@ -1,14 +1,18 @@
 """Where things lie in a results folder."""
 
 import fcntl
+import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fedheart.errors import FedheartError
-from fedheart.results.record import FORMAT_VERSION, Result
+from fedheart.files import write_atomically
+from fedheart.results.record import FORMAT_VERSION, Refusal, Result
 from fedheart.scans.scan import reading
 
 _RESULT = "_result.json"
@@ -53,22 +57,50 @@ class ResultsFolder:
     def read(self, exam: str) -> Result:
         path = self.result(exam)
         with reading(path):
-            stored = json.loads(path.read_bytes())
-            if (version := stored.get("format_version")) != FORMAT_VERSION:
-                raise FedheartError(
-                    f"it has results format {version}, and this fedheart reads {FORMAT_VERSION}. "
-                    "Use the fedheart that wrote it."
-                )
-            result = Result.model_validate(stored)
+            result = Result.model_validate(_known_format(path))
             paths = [Path(name) for s in result.scans for name in (s.name, *s.label_files)]
             if result.name != exam or any(p.is_absolute() or ".." in p.parts for p in paths):
                 raise FedheartError(f"it was renamed or edited. Restore {result.name!r:.80}.")
         return result
 
+    def refusals(self) -> list[Refusal]:
+        """The inputs that were refused, and have had no result since."""
+        found = []
+        for path in self.private.glob("refused/[!.]*.json"):
+            with reading(path):
+                found.append(Refusal.model_validate(_known_format(path)))
+        return sorted(found, key=lambda refusal: refusal.name)
+
+    def note_refusal(self, refusal: Refusal) -> None:
+        write_atomically(self._refusal(refusal.name), refusal.model_dump_json(), private=True)
+
+    def forget_refusal(self, name: str) -> None:
+        self._refusal(name).unlink(missing_ok=True)
+
+    def _refusal(self, name: str) -> Path:
+        digest = hashlib.sha256(ascii(name).encode()).hexdigest()
+        return self.private / "refused" / f"{digest[:32]}.json"
+
+    def create(self) -> None:
+        """Make the folder, for its owner alone.
+
+        A folder that holds other things keeps its permissions, and so does one that its owner has
+        opened up since. The files of results are private wherever they lie.
+        """
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        open_results = self.private.exists() and self.private.stat().st_mode & 0o077
+        if (
+            open_results or not any(self.path.iterdir())
+        ) and self.path.stat().st_uid == os.getuid():
+            self.path.chmod(0o700)
+        self.private.mkdir(0o700, exist_ok=True)
+        if self.private.stat().st_uid == os.getuid():
+            self.private.chmod(0o700)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep out any other process that would change results that exist."""
-        self.private.mkdir(parents=True, exist_ok=True)
+        self.create()
         with (self.private / "lock").open("w") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -78,3 +110,15 @@ class ResultsFolder:
                     "--overwrite`. Stop that first."
                 ) from None
             yield
+
+
+def _known_format(path: Path) -> dict[str, Any]:
+    stored = json.loads(path.read_bytes())
+    if (version := stored.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        raise FedheartError(
+            f"it has results format {version}, and this fedheart reads up to {FORMAT_VERSION}. "
+            "Use the fedheart that wrote it."
+        )
+    if version == 1:  # Its warnings are all that is known of its quality.
+        stored |= {"format_version": FORMAT_VERSION, "qc_reasons": stored.get("warnings", ())}
+    return stored

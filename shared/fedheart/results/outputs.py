@@ -10,7 +10,7 @@ from fedheart.results.folder import ResultsFolder
 from fedheart.results.meshes import stl_files, stl_names
 from fedheart.results.pixels import Pixels
 from fedheart.results.record import Result
-from fedheart.scans import Scan, label_paths, write_labels
+from fedheart.scans import LabelMark, Scan, label_paths, write_labels
 
 
 def output_paths(
@@ -30,17 +30,18 @@ def output_paths(
 
 def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels]) -> None:
     """Write all files aside and then move them in, so that a failure leaves none of them."""
-    folder.path.mkdir(parents=True, exist_ok=True)
+    folder.path.mkdir(0o700, parents=True, exist_ok=True)
     scans = [pixels.scan for pixels in exam]
     with TemporaryDirectory(prefix=".draft-", dir=folder.path) as aside:
         draft = ResultsFolder(Path(aside))
         for pixels in exam:
-            write_labels(pixels.scan, pixels.segmentation.labels, result.structures, draft.path)
+            labels = pixels.segmentation.labels
+            write_labels(pixels.scan, labels, result.structures, draft.path, mark=_mark(result))
         write_atomically(draft.report(result.name), case_report(result, exam))
         if result.findings.scene:
             for name, content in stl_files(exam[0]):
                 write_atomically(draft.meshes(result.name) / name, content)
-        if all(scan.format == "dicom" for scan in scans):
+        if result.qc != "fail" and all(scan.format == "dicom" for scan in scans):
             from fedheart.results.structured_report import write_structured_report
 
             write_structured_report(draft.structured_report(result.name), result, scans)
@@ -48,7 +49,20 @@ def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels])
         for path in output_paths(draft, result.name, scans, result.structures):
             place = folder.path / path.relative_to(draft.path)
             if path.exists():
-                place.parent.mkdir(exist_ok=True)
+                place.parent.mkdir(0o700, exist_ok=True)
+                path.chmod(0o600)
                 path.replace(place)
             else:  # An earlier result's, which would now disagree with the rest.
                 place.unlink(missing_ok=True)
+
+
+def _mark(result: Result) -> LabelMark:
+    asked = {question.column for question in result.clinic.questions}
+    return LabelMark(
+        accepted=result.accepted is not None,
+        qc=result.qc or "check",
+        qc_reasons=result.qc_reasons,
+        key_frames=result.findings.key_frames,
+        columns={key: text for key, text in result.columns.items() if key in asked - {"diagnosis"}},
+        unlearnt=result.unlearnt,
+    )

@@ -20,10 +20,11 @@ from fedheart.familiarity import doubt_of, unfamiliar
 from fedheart.results.cohort import write_cohort
 from fedheart.results.exams import Exam, find_exams
 from fedheart.results.folder import ResultsFolder
-from fedheart.results.key_frames import moved
-from fedheart.results.outputs import output_paths, write_outputs
+from fedheart.results.outputs import write_outputs
 from fedheart.results.pixels import Pixels, save_pixels
-from fedheart.results.record import Result, ScanRecord
+from fedheart.results.placing import AlreadyThere, Places, digest_of
+from fedheart.results.quality import judge, withheld
+from fedheart.results.record import Refusal, Result, ScanRecord
 from fedheart.scans import Scan, label_paths
 from fedheart.tasks.clinic import Columns
 from fedheart.tasks.findings import Verdict
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
 @dataclass
 class Batch:
     results: list[Result] = field(default_factory=list)
-    failed: list[LeftOut] = field(default_factory=list)
+    failed: list[Refusal] = field(default_factory=list)
+    passed_over: list[LeftOut] = field(default_factory=list)
+    """What lies among the inputs and is not to be measured, such as an exam's other series."""
 
 
 def predict(
@@ -46,33 +49,62 @@ def predict(
     columns: Mapping[str, str] | None = None,
     *,
     key_frames: Mapping[str, int] | None = None,
+    series: str | None = None,
     overwrite: bool = False,
     progress: Callable[[Sequence[Exam]], Iterable[Exam]] = iter,
 ) -> Batch:
-    """Label and measure every exam under `inputs`. One that fails does not stop the others.
+    """Label and measure every exam under `inputs`. One that is refused does not stop the others.
 
     `columns`, such as `{"sex": "female"}`, describe one patient, and take precedence over the
     case table, as that does over the scan's header. `key_frames`, such as `{"es": 8}`, replace
-    the automatic choice in one exam, and count from 0.
+    the automatic choice in one exam, and count from 0. `series` is the number or description of
+    the DICOM series to measure.
+
+    Example:
+        batch = fedheart.predict(fedheart.load_model("run"), ["export"], "results")
+        for result in batch.results:
+            print(result.name, result.qc, result.qc_reasons, result.summary()["lv_ef_pct"])
     """
-    given = clean_columns(columns or {})
-    folder, joins_scans = ResultsFolder(Path(out)), model.task.clinic.joins_scans
-    exams, failed = find_exams(map(Path, inputs), joins_scans, ignored=folder.accepted.path)
-    _check_given(model, exams, given, key_frames or {})
-    batch = Batch(failed=failed)
-    with folder.locked() if overwrite and exams else nullcontext():
+    given, folder = clean_columns(columns or {}), ResultsFolder(Path(out))
+    paths = [Path(each).absolute() for each in inputs]
+    found = find_exams(paths, model.task.clinic, ignored=folder.accepted.path, series=series)
+    _check_given(model, found.exams, given, key_frames or {})
+    folder.create()
+    batch = Batch(failed=found.refused, passed_over=found.passed_over)
+    with folder.locked() if overwrite and found.exams else nullcontext():
+        places, unchanged = Places(folder), 0
+        for name in (name for path in paths for name in (path.name, str(path))):
+            folder.forget_refusal(name)
+        for refusal in found.refused:
+            folder.note_refusal(refusal)
         try:
-            for exam in progress(exams):
+            for exam in progress(found.exams):
+                described = replace(exam, columns={**exam.columns, **given})
                 try:
-                    described = replace(exam, columns={**exam.columns, **given})
-                    result = _predict_exam(model, described, key_frames or {}, folder, overwrite)
+                    result = _predict_exam(model, described, key_frames or {}, places, overwrite)
+                except (
+                    Exception
+                ) as error:  # No file may end a batch, whatever it does to a library.
+                    batch.failed.append(exam.refusal(_reason(error)))
+                    if isinstance(error, AlreadyThere):
+                        unchanged += 1
+                    else:
+                        folder.note_refusal(batch.failed[-1])
+                else:
                     batch.results.append(result)
-                except FedheartError as error:
-                    batch.failed.append(LeftOut(exam.name, str(error)))
+                    folder.forget_refusal(exam.name)
         finally:
-            if batch.results:
-                batch.failed += write_cohort(folder, overwrite=overwrite)
+            if batch.results or len(batch.failed) > unchanged:
+                faults = write_cohort(folder, overwrite=overwrite)
+                batch.failed += (Refusal(name=name, reason=reason) for name, reason in faults)
     return batch
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FedheartError):
+        return str(error)
+    detail = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+    return f"It could not be processed ({detail}). The other exams are unaffected."
 
 
 def _check_given(
@@ -92,22 +124,38 @@ def _check_given(
 
 
 def _predict_exam(
-    model: Model, exam: Exam, key_frames: Mapping[str, int], folder: ResultsFolder, overwrite: bool
+    model: Model, exam: Exam, key_frames: Mapping[str, int], places: Places, overwrite: bool
 ) -> Result:
     scans = [ref.read() for ref in exam.scans]
-    _check_free(folder, exam, scans, model.structures, overwrite)
+    digests = list(map(digest_of, scans))
+    exam, earlier = places.place(exam, digests)
+    scans = [replace(scan, name=ref.name) for scan, ref in zip(scans, exam.scans, strict=True)]
+    places.check_free(exam.name, scans, model.structures, earlier, overwrite)
     predictions = [model.predict(scan) for scan in scans]
     pixels = [_pixels(model, *each) for each in zip(scans, predictions, exam.phases, strict=True)]
     columns = {**scans[0].columns, **exam.columns}
     clinic, segmentations = model.task.clinic, [each.segmentation for each in pixels]
-    findings = clinic.assess(segmentations, columns, model.calibration)
-    if key_frames:
-        chosen = moved(findings.key_frames, key_frames, sum(scan.frames for scan in scans))
-        findings = clinic.assess(segmentations, columns, model.calibration, chosen)
+    quality, findings, calibration = judge(model, predictions, segmentations, columns, key_frames)
+    findings = withheld(findings, quality.qc, clinic)
+    diagnosis = None
+    if quality.qc == "pass":
+        diagnosis = _diagnosis(
+            segmentations[0].diagnosis or model.classify(clinic.features(segmentations, columns))
+        )
+    elif model.plan.diagnoses:
+        findings = findings.model_copy(update={"withheld": (*findings.withheld, "diagnosis")})
+    series = exam.scans[0].series
     doubt = doubt_of(predictions)
     result = Result(
         name=exam.name,
         patient=exam.patient,
+        study_date=series.study_date,
+        accession=series.accession,
+        study_uid=series.study_uid,
+        series_uid=series.series_uid,
+        series=exam.series,
+        qc=quality.qc,
+        qc_reasons=quality.qc_reasons,
         split=exam.split,
         task=model.plan.task,
         structures=model.structures,
@@ -121,23 +169,25 @@ def _predict_exam(
                 phase=each.segmentation.phase,
                 source=os.path.commonpath(ref.paths),
                 uid=None if each.scan.sources is None else each.scan.sources[0, 0].sop_uid,
+                sha256=digest,
             )
-            for ref, each in zip(exam.scans, pixels, strict=True)
+            for ref, each, digest in zip(exam.scans, pixels, digests, strict=True)
         ),
         columns=columns,
         findings=findings,
-        diagnosis=_diagnosis(
-            segmentations[0].diagnosis or model.classify(clinic.features(segmentations, columns))
-        ),
+        diagnosis=diagnosis,
         diagnosis_sees_image=segmentations[0].diagnosis_sees_image,
         notes=tuple(note for scan in scans for note in scan.notes),
         warnings=unfamiliar(model, predictions),
         uncertainty=1.0 if doubt is None else min(doubt, 1.0),
-        calibration=dict(model.calibration),
+        calibration=calibration,
         model=f"{model.plan.recipe} {model.provenance.get('weights_sha256', '')[:12]}".strip(),
         created=datetime.now(UTC),
     )
-    _save(folder, result, pixels)
+    _save(places.folder, result, pixels)
+    if earlier:
+        _remove_stale(places.folder, earlier, result)
+    places.add(result)
     return result
 
 
@@ -154,22 +204,11 @@ def _save(folder: ResultsFolder, result: Result, exam: Sequence[Pixels]) -> None
         draft.rename(workspace)
 
 
-def _check_free(
-    folder: ResultsFolder,
-    exam: Exam,
-    scans: Sequence[Scan],
-    structures: Sequence[str],
-    overwrite: bool,
-) -> None:
-    """Only an exam's own earlier results may be replaced, and never a reader's work."""
-    taken = [path for path in output_paths(folder, exam.name, scans, structures) if path.exists()]
-    edits = folder.edits(exam.name)
-    if folder.accepted.result(exam.name).exists() or (edits.exists() and edits.stat().st_size):
-        raise FedheartError(f"It has been reviewed in {folder.path}. Choose another folder.")
-    if taken and not folder.result(exam.name).exists():
-        raise FedheartError(f"{taken[0]} is in the way. Move it, or choose another folder.")
-    if taken and not overwrite:
-        raise FedheartError(f"{taken[0]} exists. Choose another folder, or give --overwrite.")
+def _remove_stale(folder: ResultsFolder, earlier: Result, result: Result) -> None:
+    """Such as the SEG files of frames that the exam no longer has."""
+    old, new = ({name for s in r.scans for name in s.label_files} for r in (earlier, result))
+    for name in old - new:
+        (folder.path / name).unlink(missing_ok=True)
 
 
 def _pixels(model: Model, scan: Scan, prediction: Prediction, phase: str | None) -> Pixels:

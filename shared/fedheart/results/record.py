@@ -7,8 +7,10 @@ from fedheart.config import Record
 from fedheart.tasks import get_task
 from fedheart.tasks.clinic import Clinic
 from fedheart.tasks.findings import Findings, Verdict
+from fedheart.tasks.quality import Level
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 had no quality control. Its results read as they are, with `qc` unknown."""
 
 
 class ScanRecord(Record):
@@ -22,18 +24,47 @@ class ScanRecord(Record):
     """The file, or the folder that holds all of its files."""
     uid: str | None
     """Of one of its DICOM images."""
+    sha256: str | None = None
+    """Of its grey values, by which it is known again under another name."""
 
 
 class Acceptance(Record):
     time: datetime
     edits: int
     automatic: Findings
+    qc: Level | None = None
+    """The verdict on the automatic result, which the reader's acceptance replaced."""
+    qc_reasons: tuple[str, ...] = ()
+
+
+class Refusal(Record):
+    """An input that gave no result. It has a row in the cohort table all the same."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    reason: str
+    patient: str | None = None
+    study_date: str | None = None
+    accession: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """The input as `--json` gives it."""
+        verdict = {"qc": "fail", "qc_reasons": [self.reason]}
+        return self.model_dump(exclude={"format_version"}) | verdict
 
 
 class Result(Record):
     format_version: int = FORMAT_VERSION
     name: str
     patient: str
+    study_date: str | None = None
+    accession: str | None = None
+    study_uid: str | None = None
+    series_uid: str | None = None
+    series: str | None = None
+    """The number and description of the DICOM series that was measured."""
+    qc: Level | None = None
+    qc_reasons: tuple[str, ...] = ()
     split: str
     task: str
     structures: tuple[str, ...]
@@ -42,6 +73,7 @@ class Result(Record):
     scans: tuple[ScanRecord, ...]
     columns: dict[str, str]
     findings: Findings
+    """Without what `qc` withholds."""
     diagnosis: Verdict | None
     """The classifier's answer, which is always that for the automatic contours."""
     diagnosis_sees_image: bool = False
@@ -64,17 +96,16 @@ class Result(Record):
     def verdicts(self) -> tuple[Verdict, ...]:
         return (*self.findings.verdicts, *filter(None, [self.diagnosis]))
 
-    @property
-    def warning(self) -> str:
-        """All of the `warnings` as one paragraph; empty if there is none."""
-        opening = "The scan is unlike those that the model was trained on, so check every result."
-        return " ".join([opening, *self.warnings]) if self.warnings else ""
-
     def summary(self) -> dict[str, Any]:
         """The exam as `--json` gives it."""
         return {
             "name": self.name,
             "patient": self.patient,
+            "study_date": self.study_date,
+            "accession": self.accession,
+            "series": self.series,
+            "qc": self.qc,
+            "qc_reasons": self.qc_reasons,
             **summary_of(self.findings, self.verdicts),
             "uncertainty": self.uncertainty,
             "warnings": self.warnings,
@@ -84,6 +115,9 @@ class Result(Record):
 def summary_of(findings: Findings, verdicts: tuple[Verdict, ...]) -> dict[str, Any]:
     """Findings under flat keys, with frames counted from 1 as users see them."""
     summary: dict[str, Any] = {measure.key: measure.value for measure in findings.measures}
+    for key in findings.withheld:
+        summary |= dict.fromkeys((key, f"{key}_reason", f"{key}_probabilities"))
+        summary[f"{key}_missing"] = ()
     for verdict in verdicts:
         summary |= {
             verdict.key: verdict.value,
@@ -100,4 +134,5 @@ def summary_of(findings: Findings, verdicts: tuple[Verdict, ...]) -> dict[str, A
         "curves_ml": findings.curves_ml,
         "flags": findings.flags,
         "cautions": findings.cautions,
+        "methods": findings.methods,
     }

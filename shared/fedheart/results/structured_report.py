@@ -10,6 +10,7 @@ from pydicom.uid import generate_uid
 
 from fedheart import __version__
 from fedheart.results.record import Result
+from fedheart.results.wording import QUALITY
 from fedheart.scans import Scan
 from fedheart.scans.dicom.header import leniently
 from fedheart.scans.dicom.sources import first_header, patient_and_study
@@ -44,15 +45,23 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
         _group(
             "Assessment",
             measurements=by_site[None],
-            qualitative_evaluations=list(map(_evaluation, verdicts)),
+            qualitative_evaluations=[*map(_evaluation, verdicts), *_quality(result)],
         )
     )
     state = "Accepted in review." if result.accepted else "Automatic, not reviewed."
-    comments = [f"{state} Research software, not a medical device.", *result.findings.cautions]
-    flags = (*filter(None, [result.warning]), *result.findings.flags)
-    for text in (*comments, *(verdict.reason for verdict in verdicts), *flags):
+    findings = result.findings
+    for text in (
+        f"{state} Research software, not a medical device.",
+        QUALITY[result.qc],
+        *result.qc_reasons,
+        *findings.cautions,
+        *findings.methods,
+        *(verdict.reason for verdict in verdicts),
+        *findings.flags,
+    ):
         groups[-1][0].ContentSequence.append(sr.TextContentItem(COMMENT, text, "CONTAINS"))
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name="fedheart")
+    doubt = " (QC: check)" if result.qc == "check" else ""
     with leniently():
         copied = patient_and_study(first_header(scans[0]))
         report = sr.ComprehensiveSR(
@@ -69,7 +78,7 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
             manufacturer="fedheart",
             software_versions=__version__,
             is_complete=True,
-            series_description="fedheart measures, for research only",
+            series_description=f"fedheart measures{doubt}, for research only",
         )
         for keyword, text in copied.items():
             setattr(report, keyword, text)
@@ -128,3 +137,9 @@ def _measurement(measure: Measure, concept: Concept) -> sr.Measurement:
 def _evaluation(verdict: Verdict) -> sr.QualitativeEvaluation:
     value = _private(f"{verdict.key}_{verdict.value}", verdict.value)
     return sr.QualitativeEvaluation(_private(verdict.key, verdict.name), value)
+
+
+def _quality(result: Result) -> list[sr.QualitativeEvaluation]:
+    if result.qc is None:
+        return []
+    return [_evaluation(Verdict(key="qc", name="Quality control", value=result.qc, reason=""))]

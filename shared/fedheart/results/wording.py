@@ -5,10 +5,17 @@ from dataclasses import dataclass
 
 from fedheart.tasks.clinic import Clinic, Columns
 from fedheart.tasks.findings import Findings, Measure, Verdict
+from fedheart.tasks.quality import Level
 
 UNKNOWN = "–"
 MAX_GROUPS_ACROSS = 4
 OTHER_COLOURS = ("#ffd166", "#c792ea", "#4dd0e1", "#ff9f68", "#f78fb3", "#c6e377", "#9fa8da")
+QUALITY: dict[Level | None, str] = {
+    "pass": "Quality control: pass.",
+    "check": "Quality control: check. The measures may be off, so there is no grade or diagnosis.",
+    "fail": "Quality control: fail. There are labels for review, and no measures.",
+    None: "This result was made without quality control.",
+}
 
 
 @dataclass(frozen=True)

@@ -29,13 +29,21 @@ def accept(folder: ResultsFolder, correction: Correction) -> list[str]:
             "a folder of its own."
         )
     acceptance = Acceptance(
-        time=datetime.now(UTC), edits=len(correction.history), automatic=automatic.findings
+        time=datetime.now(UTC),
+        edits=len(correction.history),
+        automatic=automatic.findings,
+        qc=automatic.qc,
+        qc_reasons=automatic.qc_reasons,
     )
-    changes = {"columns": dict(correction.columns), "findings": correction.findings()}
-    result = automatic.model_copy(update=changes | {"accepted": acceptance})
+    # A withheld diagnosis stays so: it came from contours that were in doubt, and no one saw it.
+    unseen = tuple(key for key in automatic.findings.withheld if key == "diagnosis")
+    findings = correction.findings().model_copy(update={"withheld": unseen})
+    changes = {"columns": dict(correction.columns), "findings": findings, "accepted": acceptance}
+    result = automatic.model_copy(update=changes | {"qc": "pass", "qc_reasons": ()})
+    accepted.path.mkdir(0o700, exist_ok=True)
     exam, notices = [], []
     for record, pixels in zip(result.scans, correction.exam, strict=True):
-        with replacing(image_path(accepted.path, record.name)) as draft:
+        with replacing(image_path(accepted.path, record.name), private=True) as draft:
             shutil.copyfile(image_path(folder.workspace(result.name), record.name), draft)
         try:
             exam.append(_on_source(record, pixels) if record.format == "dicom" else pixels)

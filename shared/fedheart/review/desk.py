@@ -18,6 +18,7 @@ from fedheart.review.edits import Edit
 from fedheart.tasks.findings import Findings
 
 EXAMS_IN_MEMORY = 2
+URGENCY = {"fail": 0, "check": 1}
 
 Json = dict[str, Any]
 
@@ -28,24 +29,22 @@ class Desk:
     def __init__(self, folder: ResultsFolder) -> None:
         self.folder = folder
         self.faults: list[str] = []
-        self._uncertainty = {}
+        self._exams: dict[str, Json] = {}
         for name in folder.names():
             try:
-                self._uncertainty[name] = folder.read(name).uncertainty
+                self._exams[name] = folder.read(name).model_dump(include={"qc", "uncertainty"})
             except FedheartError as error:
                 self.faults.append(str(error))
-        if not self._uncertainty:
+        if not self._exams:
             raise FedheartError("\n".join(self.faults))
         self._load = lru_cache(EXAMS_IN_MEMORY)(lambda name: Correction(folder, name))
         # A crash may have come between accepting an exam and listing it.
         accepted.write_training_table(folder.accepted)
 
     def queue(self) -> list[Json]:
-        """The most uncertain exam comes first."""
-        return [
-            {"name": name, "uncertainty": uncertainty, "status": self._status(name)}
-            for name, uncertainty in sorted(self._uncertainty.items(), key=lambda item: -item[1])
-        ]
+        """What failed quality control comes first, then what is to check; the least sure first."""
+        exams = [{"name": n, **exam, "status": self._status(n)} for n, exam in self._exams.items()]
+        return sorted(exams, key=lambda exam: (URGENCY.get(exam["qc"], 2), -exam["uncertainty"]))
 
     def exam(self, name: str) -> Json:
         correction = self._open(name)
@@ -110,7 +109,7 @@ class Desk:
         return source.report(name).read_bytes()
 
     def _open(self, name: str) -> Correction:
-        if name not in self._uncertainty:
+        if name not in self._exams:
             raise FedheartError(f"There is no case {name!r:.80} in this folder.")
         return self._load(name)
 
@@ -126,7 +125,9 @@ class Desk:
     def _state(self, correction: Correction) -> Json:
         findings, result = _findings(correction.findings()), correction.result
         return findings | {
-            "flags": [*filter(None, [result.warning]), *findings["flags"], *result.notes],
+            "flags": [*findings["flags"], *result.notes],
+            "qc": result.qc,
+            "qc_reasons": result.qc_reasons,
             "status": self._status(result.name),
             "revision": correction.revision,
             "edits": len(correction.history),
@@ -141,7 +142,7 @@ def _findings(findings: Findings) -> Json:
         "verdicts": [
             v.model_dump() | {"chances": wording.chances_of(v)} for v in findings.verdicts
         ],
-        "flags": findings.flags + findings.cautions,
+        "flags": findings.flags + findings.cautions + findings.methods,
         "landmarks": [landmark.model_dump() for landmark in findings.landmarks],
         "key_frames": {key.upper(): frames for key, frames in findings.key_frames.items()},
         "curves": {key.upper(): curve for key, curve in findings.curves_ml.items()},

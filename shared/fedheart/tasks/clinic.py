@@ -16,6 +16,7 @@ from fedheart.tasks.quality import Check
 if TYPE_CHECKING:
     import numpy as np
 
+    from fedheart.scans import ScanRef
     from fedheart.tally import Tally
 
 Columns = Mapping[str, str]
@@ -176,6 +177,14 @@ class Clinic:
     """Its quality control. Those that hold for any task are in `fedheart.results.quality`."""
     descriptive_verdicts: frozenset[str] = frozenset()
     """The keys of verdicts that neither grade nor diagnose, which `check` does not withhold."""
+    has_intervals = property(lambda self: self.joins_scans)
+    """Whether `calibrate` gives its measures intervals."""
+
+    def passed_over(self, scans: Sequence[ScanRef]) -> dict[ScanRef, str]:
+        """The `scans` that are not the ones to measure in their study, each with the reason."""
+        from fedheart.scans.cine_choice import passed_over_for_cine
+
+        return passed_over_for_cine(scans) if self.joins_scans else {}
 
     def slice_axis(self, spacing_mm: Spacing) -> int:
         """The axis that a reader steps along, and that `Landmark.slice` counts."""
@@ -216,7 +225,10 @@ class Clinic:
         return {}
 
     def calibrate(self, tally: Tally) -> dict[str, float]:
-        """What `assess` needs for intervals, from the pooled figures of validation patients."""
+        """What `assess` needs for intervals, from the figures of patients with references.
+
+        A key that ends in `/error` holds the size of an error, where larger is more cautious.
+        """
         return {}
 
     def tables(self, tally: Tally) -> list[Table]:

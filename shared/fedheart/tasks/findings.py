@@ -58,6 +58,10 @@ class Findings(Record):
     """The pictures of the case report. Review opens on the first."""
     cautions: tuple[str, ...] = ()
     """What no result of this task can show. Every report says it."""
+    methods: tuple[str, ...] = ()
+    """The conventions behind the numbers, in sentences. Every output that has numbers says them."""
+    withheld: tuple[str, ...] = ()
+    """The keys of the verdicts that quality control took out."""
     titles: dict[str, str] = Field(default_factory=dict)
     """How the case report shows a class or grade, where its name will not do."""
     scene: Scene | None = None

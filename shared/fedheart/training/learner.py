@@ -87,7 +87,8 @@ class Learner:
     def evaluate(self, split: str, calibration: Mapping[str, float]) -> Evaluation:
         """The full evaluation, on the `validation` or the `test` patients."""
         model = replace(self.model, calibration=calibration)
-        evaluation = self._with_room(lambda: evaluate(model, self.cohort.split(split)))
+        cases = self.cohort.split(split)
+        evaluation = self._with_room(lambda: evaluate(model, cases, pooled=calibration))
         if split == "test" and model.task.site_results:
             resolve_name(model.task.site_results)(model, self.cohort, evaluation)
         return evaluation

@@ -1,4 +1,3 @@
-import csv
 import json
 
 import highdicom
@@ -15,17 +14,14 @@ from fedheart.training import initial_weights
 from tests import dicom_files
 from tests.commands import fedheart
 from tests.hearts import LV, beating, image_of, save_cine, thresholds
+from tests.shared.results.exams import cohort
 
+pytestmark = pytest.mark.usefixtures("verdict")
 MODEL = thresholds()
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def cohort(out):
-    with (out / "cohort.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_a_cine_gives_labels_measures_and_reports(tmp_path):
@@ -66,7 +62,7 @@ def test_a_scan_without_a_heart_comes_first_for_review(tmp_path):
     model = thresholds(annotated=("myo",))
     labels[:20] = LV
     (result,) = predict(model, [save_cine(tmp_path / "a.nii", labels)], tmp_path / "out").results
-    assert result.uncertainty == 1 and result.findings.verdicts[0].value == "undetermined"
+    assert result.uncertainty == 1 and result.qc == "fail"
 
 
 def test_key_frames_can_be_chosen(tmp_path):
@@ -157,8 +153,8 @@ def test_users_text_stays_text(tmp_path):
 
 
 def test_a_result_of_another_format_is_refused(tmp_path):
-    (tmp_path / "a_result.json").write_text('{"format_version": 2}')
-    with pytest.raises(FedheartError, match="results format 2"):
+    (tmp_path / "a_result.json").write_text('{"format_version": 99}')
+    with pytest.raises(FedheartError, match="results format 99"):
         ResultsFolder(tmp_path).read("a")
 
 

@@ -7,10 +7,12 @@ export function showQueue(queue, open, choose) {
   const most = Math.max(...queue.map((exam) => exam.uncertainty)) || 1;
   const accepted = queue.filter((exam) => exam.status === "accepted").length;
   byId("progress").textContent = `${accepted} of ${queue.length} accepted`;
-  fill(byId("queue"), queue.map(({ name, status, uncertainty }) => {
+  fill(byId("queue"), queue.map(({ name, status, qc, uncertainty }) => {
     const content = [
       element("span", { className: "name" }, name),
-      element("small", { className: status }, status === "new" ? "" : status),
+      status === "new" && qc && qc !== "pass"
+        ? element("small", { className: `qc-${qc}` }, qc)
+        : element("small", { className: status }, status === "new" ? "" : status),
       element("span", { className: "bar", style: `width: ${(100 * uncertainty) / most}%` }),
     ];
     const title = `${name}: uncertainty ${uncertainty.toFixed(3)}`;
@@ -23,7 +25,10 @@ export function showFindings(exam, answer) {
   byId("name").textContent = exam.name;
   byId("report").href = `${examPath(exam.name)}/report`;
   byId("report").textContent = accepted ? "Report" : "Automatic report";
-  fill(byId("verdicts"), state.verdicts.map((verdict, i) => verdictCard(verdict, automatic.verdicts[i])));
+  const before = ({ key }) => automatic.verdicts.find((verdict) => verdict.key === key);
+  const cards = state.verdicts.map((verdict) => verdictCard(verdict, before(verdict)));
+  const doubted = !accepted && state.qc_reasons.length;
+  fill(byId("verdicts"), doubted ? [qualityCard(state), ...cards] : cards);
   fill(byId("flags"), state.flags.map((flag) => element("li", {}, flag)));
   // On a small screen the flags lie below the fold.
   Object.assign(byId("show-flags"), {
@@ -33,6 +38,14 @@ export function showFindings(exam, answer) {
   });
   showMeasures(state.grid, state.loose, automatic.grid);
   showQuestions(exam, answer, accepted);
+}
+
+function qualityCard({ qc, qc_reasons }) {
+  return element("div", { className: `quality qc-${qc}`, id: "quality", role: "alert" },
+    element("strong", {}, `Quality control: ${qc ?? "check"}`),
+    ...qc_reasons.map((reason) => element("p", {}, reason)),
+    element("p", { className: "small" }, "The numbers below are a draft. Accepting releases them."),
+  );
 }
 
 function verdictCard({ name, value, reason, chances }, automatic) {
@@ -64,7 +77,7 @@ function showMeasures({ groups, rows }, loose, automatic) {
   ]);
   byId("intervals").textContent = cellsOf(rows).some(({ interval }) => interval)
     ? "90% intervals, as wide as for uncorrected contours. Changed values are blue."
-    : "This model gives no intervals. Changed values are blue.";
+    : "There are no intervals for this exam. Changed values are blue.";
 }
 
 function showQuestions({ questions, state }, answer, disabled) {
