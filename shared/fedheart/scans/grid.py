@@ -1,6 +1,7 @@
 """Comparing grids, and moving voxels between two descriptions of the same grid."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,16 +11,58 @@ from fedheart.scans.scan import Scan, Spacing, check_size
 SPACING_TOLERANCE = 1e-3
 """Relative. Headers store spacing as float32, or as text of a few digits."""
 POSITION_TOLERANCE_VOXELS = 0.1
+SHEAR_TOLERANCE = 1e-3
+"""The cosine between two axes that rounding explains."""
+MAX_SHEAR = 0.02
+"""The cosine between two axes, about 1 degree off a right angle, that moves lengths by 1%."""
+THICK_SLICE_RATIO = 1.5
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def spacing_of(affine: np.ndarray, axes: int = 3) -> Spacing:
-    """The lengths of an affine's first `axes` columns."""
+    """The voxel's size along an affine's first `axes` columns.
+
+    Under shear, the step between slices is taken along their normal, and that between rows at
+    right angles to them, so that the three sizes multiply to the voxel's volume.
+    """
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise FedheartError("its voxel axes do not span a volume. Export it again.")
-    x, y, z = np.linalg.norm(affine[:3, :3], axis=0).tolist()
+    sizes = np.linalg.norm(affine[:3, :3], axis=0)
+    if shear_of(affine):
+        order = _slices_last(sizes, axes)
+        sizes[order] = np.abs(np.linalg.qr(affine[:3, order], mode="r").diagonal())
+    x, y, z = sizes.tolist()
     return x, y, z if axes > 2 else None
+
+
+def shear_of(affine: np.ndarray, axes: Sequence[int] = (0, 1, 2)) -> float:
+    """The greatest cosine between two of these axes: 0 if they are at right angles."""
+    directions = affine[:3, axes] / np.linalg.norm(affine[:3, axes], axis=0)
+    cosine = float(np.abs(np.triu(directions.T @ directions, 1)).max())
+    return cosine if cosine > SHEAR_TOLERANCE else 0.0
+
+
+def shear_concerns(affine: np.ndarray | None, spacing_mm: Spacing) -> tuple[str, ...]:
+    """Thick slices that are merely offset are measured one by one. Other shear distorts shapes."""
+    if affine is None:
+        return ()
+    sizes = np.array([mm or 0 for mm in spacing_mm])
+    order = _slices_last(sizes, 3 if sizes.all() else 2)
+    by_slice = not sizes.all() or sizes[order[2]] > THICK_SLICE_RATIO * sizes[order[:2]].max()
+    if shear_of(affine, order[:2] if by_slice else order) <= MAX_SHEAR:
+        return ()
+    return (
+        "The voxel axes are not at right angles (a sheared affine), so shapes and lengths are "
+        "distorted. Export the scan again, or resample it to a rectangular grid.",
+    )
+
+
+def _slices_last(sizes: np.ndarray, axes: int) -> list[int]:
+    """The three axes, ending on the one that is much coarser than both others, or else on z."""
+    thick = axes > 2 and sizes.max() > THICK_SLICE_RATIO * np.median(sizes)
+    last = int(sizes.argmax()) if thick else 2
+    return [*(axis for axis in range(3) if axis != last), last]
 
 
 def affine_from(steps: np.ndarray, origin: np.ndarray) -> np.ndarray:

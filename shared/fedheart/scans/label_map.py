@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from fedheart.errors import FedheartError
 from fedheart.scans.grid import onto_grid
+from fedheart.scans.mark import Origin, Written, origin_of
 from fedheart.scans.scan import Scan
 
 MAX_LABEL_VALUE = 65535
@@ -23,6 +26,8 @@ class LabelMap:
     """What the file itself calls its values."""
     cropped: bool = False
     """Whether the format may store only the part of the grid that is labelled."""
+    origin: Origin | None = None
+    """Known if fedheart wrote the file."""
 
     @property
     def frames(self) -> int:
@@ -30,6 +35,10 @@ class LabelMap:
 
     def voxels(self) -> dict[int, int]:
         """How many voxels each value in use has, without the background."""
+        return dict(self._voxels)
+
+    @cached_property
+    def _voxels(self) -> dict[int, int]:
         counts = Counter[int]()
         for layer in self.layers:
             counts.update(_sizes(layer))
@@ -44,7 +53,32 @@ class LabelMap:
 
     def frame(self, t: int) -> "LabelMap":
         layers = tuple(layer[..., t, None] for layer in self.layers)
-        return replace(self, grid=self.grid.frame(t), layers=layers)
+        origin = self.origin and replace(
+            self.origin,
+            unedited=(self.origin.unedited[t],),
+            exam_frames=(self.origin.exam_frames[t],),
+        )
+        return replace(self, grid=self.grid.frame(t), layers=layers, origin=origin)
+
+    def marked(self, written: Written | None) -> "LabelMap":
+        """The same labels with their origin, and with the mark's names if they have none."""
+        if written is None:
+            return self
+        origin, names = origin_of(written, self.layers)
+        return replace(self, names=self.names or names, origin=origin)
+
+    def check_is_reference(self) -> None:
+        """Refuse a model's own answer as the truth to train it on or to score it against."""
+        if self.origin is None or self.origin.mark.accepted:
+            return
+        automatic = [t for t in self.labelled_frames() if self.origin.unedited[t]]
+        if automatic or not self.origin.edited:
+            part = f"frame {automatic[0] + 1} of " if self.origin.edited else ""
+            raise FedheartError(
+                f"`fedheart predict` wrote {part}these labels, and no reader has accepted them, so "
+                "they are no reference. Accept them in `fedheart review` and use those in "
+                "accepted/, or move the file away."
+            )
 
     def onto(self, image: Scan) -> "LabelMap":
         """The same labels on the axes of `image`, whose grid they must share."""
@@ -57,15 +91,19 @@ class LabelMap:
     def paint(self, new_values: Mapping[int, int]) -> np.ndarray:
         """One array with each value replaced, and values that are not listed set to 0.
 
-        Where segments overlap, the smaller keeps the shared voxels: a cavity drawn inside a
-        filled outer contour leaves the wall.
+        Where segments overlap, the one that is smaller on that slice keeps the shared voxels: a
+        cavity drawn inside a filled outer contour leaves the wall.
         """
         dtype = np.min_scalar_type(max(new_values.values(), default=0))
         painted = np.zeros_like(self.layers[0], dtype)
-        sizes = self.voxels()
-        for value in sorted(sizes.keys() & new_values, key=lambda value: (-sizes[value], value)):
-            for layer in self.layers:
-                np.copyto(painted, dtype.type(new_values[value]), where=layer == value)
+        # An outer contour may be drawn in fewer frames and slices than the cavity inside it.
+        for place in np.ndindex(painted.shape[2:]) if len(self.layers) > 1 else [()]:
+            parts = [layer[:, :, *place] for layer in self.layers]
+            sizes = sum((Counter(_sizes(part)) for part in parts), Counter[int]())
+            for value in sorted(sizes.keys() & new_values, key=lambda v: (-sizes[v], v)):
+                for part in parts:
+                    new = dtype.type(new_values[value])
+                    np.copyto(painted[:, :, *place], new, where=part == value)
         return painted
 
 

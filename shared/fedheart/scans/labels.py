@@ -1,5 +1,6 @@
 """Reading label files."""
 
+import importlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from fedheart.errors import FedheartError
 from fedheart.scans.formats import format_of, read_file
 from fedheart.scans.grid import covering
 from fedheart.scans.label_map import MAX_LABEL_VALUE, LabelMap
+from fedheart.scans.mark import parse_mark
+from fedheart.scans.mark_beside import mark_beside
 from fedheart.scans.scan import Scan, reading
 
 INTEGER_TOLERANCE = 0.1
@@ -50,6 +53,22 @@ def read_on_one_grid(first: Path, second: Path) -> tuple[LabelMap, LabelMap]:
         return ours.onto(grid), theirs.onto(grid)
 
 
+def stored_mark(path: Path) -> str | None:
+    """The mark inside a NIfTI or PNG file, from its header alone. Only labels have one."""
+    if (name := format_of(path)) not in ("nifti", "picture"):
+        return None
+    return importlib.import_module(f"fedheart.scans.{name}").read_mark(path)
+
+
+def is_marked(path: Path) -> bool:
+    """Whether this NIfTI or PNG file holds labels that fedheart wrote, whatever its name."""
+    try:
+        with reading(path):
+            return stored_mark(path) is not None
+    except FedheartError:  # It is reported when the file is read.
+        return False
+
+
 def _seg_files(path: Path) -> list[Path]:
     files = sorted(path.glob("[!.]*.dcm")) if path.is_dir() else [path]
     if not files:
@@ -70,7 +89,8 @@ def _read(path: Path) -> LabelMap:
 
         if segments := segments_of(grid.header):
             return _from_slicer(grid, segments)
-    return LabelMap(grid, (grid.data,))
+    text = stored_mark(path)
+    return LabelMap(grid, (grid.data,)).marked(parse_mark(text) if text else mark_beside(path))
 
 
 def _from_slicer(grid: Scan, segments: list[tuple[str, int, int]]) -> LabelMap:

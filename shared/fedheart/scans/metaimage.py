@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fedheart.errors import FedheartError
-from fedheart.scans.grid import LPS_TO_RAS, affine_from, spacing_of
+from fedheart.scans.grid import LPS_TO_RAS, affine_from, shear_concerns, spacing_of
 from fedheart.scans.scan import UNKNOWN_SPACING, Scan, check_size, four_axes
 from fedheart.scans.voxels import data_file, read_voxels
 
@@ -59,7 +59,9 @@ def read_metaimage(path: Path) -> Scan:
         return Scan(four_axes(data), None, UNKNOWN_SPACING, format="metaimage")
     steps = numbers("TransformMatrix", np.eye(n)).reshape(n, n) * spacing[:, None]
     affine = LPS_TO_RAS @ affine_from(steps[:3, :3], numbers("Offset", np.zeros(n))[:3])
-    return Scan(four_axes(data), affine, spacing_of(affine, n), format="metaimage")
+    spacing_mm = spacing_of(affine, n)
+    concerns = shear_concerns(affine, spacing_mm)
+    return Scan(four_axes(data), affine, spacing_mm, format="metaimage", concerns=concerns)
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:

@@ -7,14 +7,18 @@ from typing import IO
 import nibabel
 import numpy as np
 from isal import igzip
+from nibabel.nifti1 import Nifti1Extension
 
 from fedheart.errors import FedheartError
-from fedheart.scans.grid import SPACING_TOLERANCE, spacing_of
+from fedheart.scans.grid import SPACING_TOLERANCE, shear_concerns, shear_of, spacing_of
+from fedheart.scans.mark import MARK_KEY
 from fedheart.scans.scan import Scan, Spacing, check_size, four_axes
 from fedheart.scans.voxels import from_stream
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Unset units mean millimetres, as every tool takes them.
 _MS_PER_UNIT = {8: 1000.0, 16: 1.0, 24: 0.001}
+_MARK_START = f"{MARK_KEY} ".encode()
+_MAX_EXTENSION_BYTES = 1 << 24
 
 
 def _is_gzip(path: Path) -> bool:
@@ -38,6 +42,13 @@ def read_header(path: Path) -> nibabel.Nifti1Header:
     raise FedheartError("it has no NIfTI header. Export it again.")
 
 
+def read_mark(path: Path) -> str | None:
+    """The text from fedheart's header extension on. Others' extensions are often malformed."""
+    with _open(path) as file:
+        extensions = file.read(min(read_header(path).get_data_offset(), _MAX_EXTENSION_BYTES))
+    return extensions.partition(_MARK_START)[2].decode("latin-1") or None
+
+
 def read_nifti(path: Path) -> Scan:
     header = read_header(path)
     affine, spacing_mm = _geometry(header)
@@ -51,6 +62,7 @@ def read_nifti(path: Path) -> Scan:
         format="nifti",
         frame_interval_ms=interval_ms if data.shape[3] > 1 and 0 < interval_ms < math.inf else None,
         header=header,
+        concerns=shear_concerns(affine, spacing_mm),
     )
 
 
@@ -75,8 +87,10 @@ def _geometry(header: nibabel.Nifti1Header) -> tuple[np.ndarray | None, Spacing]
     if sform is not None:
         if axes == 2 and not sform[:3, 2].any():
             sform[:3, 2] = np.cross(sform[:3, 0], sform[:3, 1])
-        lengths = np.array(spacing_of(sform))
-        if not np.allclose(lengths[stated], pixdim[stated], rtol=SPACING_TOLERANCE, atol=0):
+        lengths = np.linalg.norm(sform[:3, :3], axis=0)
+        # Under shear, writers differ in whether pixdim runs along the axes or across the planes.
+        readings = np.array([spacing_of(sform), lengths])
+        if not np.isclose(readings, pixdim, rtol=SPACING_TOLERANCE, atol=0).any(0)[stated].all():
             if not _is_placeholder(sform):
                 raise FedheartError(
                     f"its header gives two spacings: {pixdim[:axes].round(4).tolist()} in pixdim "
@@ -115,7 +129,8 @@ def _check_forms_agree(qform: np.ndarray, sform: np.ndarray, axes: int) -> None:
     """Viewers differ in which form they prefer, so two that claim one space must agree."""
     lengths = np.linalg.norm(sform[:3, :3], axis=0)
     # A qform cannot hold shear, so directions get more room than rounding needs.
-    turned = np.abs((qform - sform)[:3, :axes] / lengths[:axes]).max() > 0.05
+    room = 0.05 + 2 * shear_of(sform)
+    turned = np.abs((qform - sform)[:3, :axes] / lengths[:axes]).max() > room
     if turned or np.abs(qform - sform)[:3, 3].max() > lengths.min() / 2:
         raise FedheartError(
             f"its header gives two positions: the qform {qform[:3].round(3).tolist()} and the "
@@ -123,7 +138,9 @@ def _check_forms_agree(qform: np.ndarray, sform: np.ndarray, axes: int) -> None:
         )
 
 
-def write_nifti(path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none") -> None:
+def write_nifti(
+    path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none", mark: str | None = None
+) -> None:
     """Write `data` on the grid of `scan`, under its own header if it has one."""
     if scan.format == "nifti":
         header = scan.header.copy()
@@ -150,7 +167,9 @@ def write_nifti(path: Path, scan: Scan, data: np.ndarray, *, intent: str = "none
     header.set_intent(intent)
     header["cal_min"] = header["cal_max"] = 0
     header.extensions.clear()
-    header.set_data_offset(header.single_vox_offset)
+    if mark:
+        header.extensions.append(Nifti1Extension("comment", _MARK_START + mark.encode()))
+    header.set_data_offset(header.single_vox_offset + int(header.extensions.get_sizeondisk()))
     # With no name or time in the gzip header, the same voxels give the same file.
     with (
         path.open("wb") as plain,

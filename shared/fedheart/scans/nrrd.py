@@ -8,7 +8,7 @@ import nrrd
 import numpy as np
 
 from fedheart.errors import FedheartError
-from fedheart.scans.grid import affine_from, spacing_of
+from fedheart.scans.grid import affine_from, shear_concerns, spacing_of
 from fedheart.scans.scan import Scan, Spacing, check_size, four_axes
 from fedheart.scans.voxels import data_file, read_voxels
 
@@ -41,7 +41,10 @@ def read_nrrd(path: Path) -> Scan:
     if len(spatial) == 2:
         data = data[:, :, None]
     affine, spacing_mm = _geometry(header, spatial)
-    return Scan(four_axes(data), affine, spacing_mm, format="nrrd", header=header)
+    concerns = shear_concerns(affine, spacing_mm)
+    return Scan(
+        four_axes(data), affine, spacing_mm, format="nrrd", header=header, concerns=concerns
+    )
 
 
 def segments_of(header: dict[str, Any]) -> list[tuple[str, int, int]]:

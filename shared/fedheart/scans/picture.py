@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from fedheart.errors import FedheartError
+from fedheart.scans.mark import MARK_KEY
 from fedheart.scans.scan import Scan, check_size, four_axes, grey
 
 _ONE_CHANNEL = ("1", "L", "I", "I;16", "I;16B", "F")
@@ -31,8 +33,16 @@ def read_picture_labels(path: Path) -> Scan:
     return _scan(rgb[..., 0])
 
 
-def write_picture_labels(path: Path, labels: np.ndarray) -> None:
-    Image.fromarray(labels[:, :, 0, 0].T).save(path, format="PNG")
+def read_mark(path: Path) -> str | None:
+    with _open(path) as picture:
+        return picture.info.get(MARK_KEY)
+
+
+def write_picture_labels(path: Path, labels: np.ndarray, mark: str | None = None) -> None:
+    chunks = PngInfo()
+    if mark:
+        chunks.add_text(MARK_KEY, mark)
+    Image.fromarray(labels[:, :, 0, 0].T).save(path, format="PNG", pnginfo=chunks)
 
 
 def _open(path: Path) -> Image.Image:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedheart.errors import FedheartError
 from fedheart.files import replacing
-from fedheart.scans.mark import LabelMark
+from fedheart.scans.mark import LabelMark, written_for
 from fedheart.scans.scan import Scan
 
 
@@ -31,7 +31,13 @@ def write_labels(
     *,
     mark: LabelMark | None = None,
 ) -> list[Path]:
-    """Write `labels`, shaped as `scan.data`, in which `structures[i]` has the value i + 1."""
+    """Write `labels`, shaped as `scan.data`, in which `structures[i]` has the value i + 1.
+
+    A model's labels need a `mark`. It is stored in every file, and keeps them out of training and
+    scoring until a reader has accepted or corrected them:
+
+        write_labels(scan, labels, ["rv", "myo", "lv"], out, mark=LabelMark(False, qc="pass"))
+    """
     if labels.shape != scan.data.shape or labels.dtype != np.uint8:
         raise ValueError(
             f"Labels must be uint8 {scan.data.shape}, not {labels.dtype} {labels.shape}"
@@ -39,18 +45,19 @@ def write_labels(
     paths = label_paths(scan, folder)
     if not overwrite and (taken := next(filter(Path.exists, paths), None)):
         raise FedheartError(f"{taken} exists. Choose another folder, or give --overwrite.")
+    text = written_for(mark, structures, labels).text() if mark else None
     with ExitStack() as stack:  # No file takes its place until all are written.
         image, *segmentations = (stack.enter_context(replacing(path)) for path in paths)
         if scan.format == "picture":
             from fedheart.scans.picture import write_picture_labels
 
-            write_picture_labels(image, labels)
+            write_picture_labels(image, labels, text)
         else:
             from fedheart.scans.nifti import write_nifti
 
-            write_nifti(image, scan, labels, intent="label")
+            write_nifti(image, scan, labels, intent="label", mark=text)
         if segmentations:
             from fedheart.scans.dicom.seg_write import write_seg
 
-            write_seg(segmentations, scan, labels, structures)
+            write_seg(segmentations, scan, labels, structures, mark)
     return paths

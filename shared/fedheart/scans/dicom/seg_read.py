@@ -10,10 +10,11 @@ from pydicom import Dataset
 from pydicom.pixels import pixel_array
 
 from fedheart.errors import FedheartError
-from fedheart.scans.anatomy import ANATOMY, anatomy_of
+from fedheart.scans.anatomy import ANATOMY, is_mere_number
 from fedheart.scans.dicom.group import SAME_PLACE_MM
 from fedheart.scans.dicom.header import SEGMENTATIONS, frame_values, integer, leniently, numbers
 from fedheart.scans.dicom.pixels import read_dataset
+from fedheart.scans.dicom.seg_mark import joined, mark_of
 from fedheart.scans.grid import LPS_TO_RAS, affine_from, locate, other_grid, spacing_of
 from fedheart.scans.label_map import LabelMap
 from fedheart.scans.scan import Scan, check_size
@@ -35,9 +36,11 @@ def read_seg(paths: Sequence[Path], onto: Scan | None) -> LabelMap:
     """Read SEG files onto the scan that they outline, or onto the smallest grid that holds them."""
     names: dict[int, str] = {}
     frames: list[_Frame] = []
+    marks = []
     with leniently():
         for path in paths:
-            frames += _frames(_dataset(path), names)
+            frames += _frames(dataset := _dataset(path), names)
+            marks.append(mark_of(dataset, path))
     grid = onto or _own_grid(frames)
     places = _places(grid.sources)
     if (
@@ -61,7 +64,13 @@ def read_seg(paths: Sequence[Path], onto: Scan | None) -> LabelMap:
             layers.append(layer := np.zeros(shape, np.min_scalar_type(max(names)), order="F"))
         layer[..., t][box][drawn] = values[drawn]
     grid = Scan(layers[0], grid.affine, grid.spacing_mm, name=paths[0].name, format="dicom")
-    return LabelMap(grid, tuple(layers), names, cropped=onto is None)
+    labels = LabelMap(grid, tuple(layers), names, cropped=onto is None)
+    if (written := joined(marks)) is None:
+        return labels
+    # A file lists every structure of the study, though its model may not have learnt them all.
+    used = labels.values()
+    names = {v: name for v, name in names.items() if v in used or name not in written.mark.unlearnt}
+    return replace(labels, names=names).marked(written)
 
 
 def shared_grid(paths: Sequence[Path]) -> Scan:
@@ -136,12 +145,7 @@ def _segment_name(segment: Dataset) -> str:
     """Its label, or its coded anatomy where the label is a mere number such as `Segment 1`."""
     label = str(segment.get("SegmentLabel") or f"segment {segment.SegmentNumber}")
     codes = [code.get("CodeValue") for code in segment.get("SegmentedPropertyTypeCodeSequence", ())]
-    if anatomy_of(label) or label.lower().rstrip("0123456789_- ") not in (
-        "",
-        "segment",
-        "label",
-        "roi",
-    ):
+    if not is_mere_number(label):
         return label
     return next((entry.name for entry in ANATOMY if entry.snomed in codes), label)
 

@@ -19,7 +19,9 @@ from fedheart import __version__
 from fedheart.scans.anatomy import anatomy_of
 from fedheart.scans.dicom.header import leniently
 from fedheart.scans.dicom.plane import Plane
+from fedheart.scans.dicom.seg_mark import store_mark
 from fedheart.scans.dicom.sources import first_header, patient_and_study
+from fedheart.scans.mark import LabelMark, written_for
 from fedheart.scans.scan import Scan
 
 # CIELab as DICOM scales it: blue, green, red, yellow, purple and orange.
@@ -30,13 +32,19 @@ _COLOURS = (
 
 
 def write_seg(
-    paths: Sequence[Path], scan: Scan, labels: np.ndarray, structures: Sequence[str]
+    paths: Sequence[Path],
+    scan: Scan,
+    labels: np.ndarray,
+    structures: Sequence[str],
+    mark: LabelMark | None,
 ) -> None:
     """Write frame t of `labels` to `paths[t]`."""
     with leniently():
-        series = _series(scan, structures)
+        series = _series(scan, structures, mark)
         for t, path in enumerate(paths):
             instance = _instance(series, scan.frame(t), labels[..., t], t)
+            if mark:
+                store_mark(instance, written_for(mark, structures, labels[..., t, None], t))
             instance.save_as(path, enforce_file_format=True)
 
 
@@ -55,13 +63,23 @@ def _decimals(values: Sequence[float]) -> list[str]:
     return [format_number_as_ds(float(value)) for value in values]
 
 
-def _segment(number: int, name: str) -> Dataset:
+def _description(mark: LabelMark | None) -> str:
+    """What a viewer lists the series as, in 64 characters at most."""
+    if mark is None:
+        return "fedheart labels, for research only"
+    if mark.accepted:
+        return "fedheart labels, accepted, for research only"
+    warning = "" if mark.qc == "pass" else f"QC {mark.qc.upper()}: "
+    return f"{warning}fedheart labels, unreviewed, for research only"
+
+
+def _segment(number: int, name: str, automatic: bool) -> Dataset:
     anatomy = anatomy_of(name)
     kind = (anatomy.snomed, "SCT", anatomy.meaning) if anatomy else ("85756007", "SCT", "Tissue")
     return _item(
         SegmentNumber=number,
         SegmentLabel=name[:64],
-        SegmentAlgorithmType="AUTOMATIC",
+        SegmentAlgorithmType="AUTOMATIC" if automatic else "SEMIAUTOMATIC",
         SegmentAlgorithmName="fedheart",
         SegmentedPropertyCategoryCodeSequence=_code("123037004", "SCT", "Anatomical Structure"),
         SegmentedPropertyTypeCodeSequence=_code(*kind),
@@ -69,7 +87,7 @@ def _segment(number: int, name: str) -> Dataset:
     )
 
 
-def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
+def _series(scan: Scan, structures: Sequence[str], mark: LabelMark | None) -> Dataset:
     """All that the files of one scan have in common."""
     assert scan.sources is not None
     source, first, now = (
@@ -77,6 +95,7 @@ def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
         scan.sources[0, 0].series,
         datetime.now(),
     )
+    automatic = mark is not None and not mark.accepted
     dataset = _item(
         **patient_and_study(source),
         SpecificCharacterSet="ISO_IR 192",
@@ -84,7 +103,7 @@ def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
         Modality="SEG",
         SeriesInstanceUID=generate_uid(None),
         SeriesNumber=1000 + (int(first.number) % 1000 if first.number.isdecimal() else 0),
-        SeriesDescription="fedheart labels, for research only",
+        SeriesDescription=_description(mark),
         ContentLabel="FEDHEART",
         ContentCreatorName="",
         ContentDate=f"{now:%Y%m%d}",
@@ -96,7 +115,7 @@ def _series(scan: Scan, structures: Sequence[str]) -> Dataset:
         ImageType=["DERIVED", "PRIMARY"],
         SegmentationType="BINARY",
         SegmentsOverlap="NO",
-        SegmentSequence=[_segment(number, name) for number, name in enumerate(structures, 1)],
+        SegmentSequence=[_segment(n, name, automatic) for n, name in enumerate(structures, 1)],
         Rows=scan.shape[1],
         Columns=scan.shape[0],
         SamplesPerPixel=1,
