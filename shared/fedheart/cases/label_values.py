@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedheart.errors import FedheartError
-from fedheart.scans.anatomy import anatomy_of, identity
+from fedheart.scans.anatomy import identity, is_known
 from fedheart.scans.label_map import MAX_LABEL_VALUE, LabelMap
 from fedheart.scans.scan import reading
 
@@ -14,6 +14,8 @@ HOW_TO_NAME = (
     "Say what each value means, with --labels (such as rv=1,myo=2,lv=3) or with `labels` in "
     "site.toml."
 )
+OTHER = re.compile(r"(other|unused)(?![a-z])", re.IGNORECASE)
+"""How the names begin by which a user says that a segment is none of the wanted structures."""
 
 
 def parse_label_values(text: str) -> dict[str, int]:
@@ -73,16 +75,33 @@ def names_in(
 ) -> dict[int, str]:
     """The name of each value of a label file.
 
-    The file's own names hold if any of them means something: if it is known anatomy, `wanted`
-    or in `label_values`. Names such as `Segment_1` yield to `label_values`.
+    A name in the file holds if it means something: if it is known anatomy, `wanted` or in
+    `label_values`. The rest, such as `Segment_1`, yield to `label_values`, unless the names that
+    hold show that those values are not this file's.
     """
-    meaningful = {identity(name) for name in (*wanted, *label_values)}
-    speaks = any(anatomy_of(name) or identity(name) in meaningful for name in labels.names.values())
-    if speaks or not label_values:
-        names = dict(labels.names)
+    given = {value: name for name, value in label_values.items()}
+    asked = {identity(name) for name in (*wanted, *label_values)}
+    own = {v: name for v, name in labels.names.items() if is_known(name) or identity(name) in asked}
+    agree = all(
+        (identity(name) == identity(other)) == (value == its_value)
+        for value, name in own.items()
+        for its_value, other in given.items()
+    )
+    if not agree and labels.origin and labels.origin.edited and labels.grid.format != "dicom":
+        written = ",".join(f"{name}={value}" for value, name in labels.names.items())
+        raise FedheartError(
+            f"fedheart wrote it with {written}, it has been edited since, and other values are "
+            "given for it. Give those that it was written with, or save it under a new header."
+        )
+    drawn = labels.values()
+    if given and not own:
+        names = given
     else:
-        names = {value: name for name, value in label_values.items()}
-    if unnamed := [value for value in labels.values() if value not in names]:
+        names = dict(labels.names)
+        for value, name in given.items():
+            if value in drawn and value not in own and (agree or OTHER.match(name)):
+                names[value] = name
+    if unnamed := [value for value in drawn if value not in names]:
         listed = ", ".join(map(str, unnamed[:8]))
         raise FedheartError(f"it holds label values with no name: {listed}. {HOW_TO_NAME}")
     return names

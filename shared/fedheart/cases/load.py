@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from fedheart.cases.case import Case
-from fedheart.cases.label_values import names_in, structure_values
+from fedheart.cases.label_values import names_in
 from fedheart.cases.masks import as_mask
+from fedheart.cases.segments import paint_structures
 from fedheart.errors import FedheartError
 from fedheart.scans.anatomy import identity
 from fedheart.scans.label_map import LabelMap
@@ -38,6 +39,7 @@ def whole_scan(case: Case) -> Scan:
 def load_case(case: Case, structures: Sequence[str] | None) -> LoadedCase:
     """Read a case, or say why it cannot be used. Other named values become background.
 
+    Labels that `predict` wrote are refused until a reader has accepted or corrected them.
     With no `structures`, all that its labels name are kept.
     """
     whole, read_map = whole_scan(case), read_labels if case.frame is None else _kept_labels
@@ -61,14 +63,15 @@ def load_case(case: Case, structures: Sequence[str] | None) -> LoadedCase:
     for path in case.label_files:
         with reading(path):
             part = _labels_at(read_map(path, whole), whole, t)
+            part.check_is_reference()
             parts.append(as_mask(part, case.mask_names[path]) if case.mask_names else part)
     with reading(case.label_files[0]):
         labels = _merged(parts)
         if structures is None:
             structures = list(dict.fromkeys(names_in(labels, case.label_values).values()))[:255]
-        values = structure_values(labels, case.label_values, structures)
-    annotated = frozenset(structures[number - 1] for number in values.values())
-    return LoadedCase(scan, labels.paint(values)[..., 0], tuple(structures), annotated)
+        painted = paint_structures(labels, case.label_values, structures)
+    scan = replace(scan, notes=scan.notes + painted.notes)
+    return LoadedCase(scan, painted.labels[..., 0], tuple(structures), painted.annotated)
 
 
 def _labels_at(labels: LabelMap, scan: Scan, t: int) -> LabelMap:

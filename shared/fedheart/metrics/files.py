@@ -1,12 +1,12 @@
 """Scoring two label files, whatever their formats."""
 
-from collections.abc import Iterator, Mapping
-from itertools import product
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 import numpy as np
 
 from fedheart.cases.label_values import names_in
+from fedheart.cases.segments import check_nothing_is_lost, paint_named
 from fedheart.errors import FedheartError
 from fedheart.metrics.score import Score, score_cine
 from fedheart.scans.anatomy import identity
@@ -21,24 +21,30 @@ def score_files(
     prediction: Path, reference: Path, label_values: Mapping[str, int]
 ) -> dict[str, Score]:
     """Score each structure of either file: by name where both have names, else by value."""
-    maps = read_on_one_grid(prediction, reference)
+    paths = prediction, reference
+    maps = read_on_one_grid(*paths)
     if maps[0].frames != maps[1].frames:
         raise FedheartError(
             f"{prediction} has {maps[0].frames} frames and {reference} has {maps[1].frames}. "
             "Give two files of the same frames."
         )
+    with reading(reference):
+        maps[1].check_is_reference()
     names = []
-    for path, labels in zip((prediction, reference), maps, strict=True):
+    for path, labels in zip(paths, maps, strict=True):
         with reading(path):
             names.append(_names(labels, label_values, all(m.names for m in maps)))
     spelled = {identity(name): name for name in (*names[0].values(), *names[1].values())}
-    if all(m.names for m in maps) and not {*map(identity, names[0].values())} & {
-        *map(identity, names[1].values())
-    }:
+    shared = {*map(identity, names[0].values())} & {*map(identity, names[1].values())}
+    if all(m.names for m in maps) and not shared:
         raise FedheartError(
             f"The files name no structure alike: {', '.join(names[0].values())}, against "
             f"{', '.join(names[1].values())}. Rename the segments, or give --labels."
         )
+    if label_values or all(m.names for m in maps):
+        for path, labels, own, other in zip(paths, maps, names, names[::-1], strict=True):
+            with reading(path):
+                check_nothing_is_lost(labels, own, list(other.values()))
     spelled |= {identity(name): name for name in label_values}
     if len(spelled) > MAX_STRUCTURES:
         raise FedheartError(f"The files hold over {MAX_STRUCTURES} values. Are both label files?")
@@ -48,9 +54,12 @@ def score_files(
     ]
     scores = {}
     for key in order:
-        # Each structure is painted alone, so that overlapping segments keep all their voxels.
-        predicted, wanted = (_masks(m, n, key) for m, n in zip(maps, names, strict=True))
-        scores[spelled[key]] = score_cine(zip(predicted, wanted, strict=True), spacing_mm)
+        masks = []
+        for path, labels, own in zip(paths, maps, names, strict=True):
+            with reading(path):
+                masks.append(_masks(labels, own, key, shared))
+        frames = zip(masks[0], masks[1], strict=True)
+        scores[spelled[key]] = score_cine(frames, spacing_mm, maps[1].grid.affine)
     return scores
 
 
@@ -60,11 +69,11 @@ def _names(labels: LabelMap, label_values: Mapping[str, int], both_named: bool) 
     return {value: str(value) for value in labels.values()}
 
 
-def _masks(labels: LabelMap, names: Mapping[int, str], key: str) -> Iterator[np.ndarray]:
-    """One structure, frame by frame."""
-    values = [value for value, name in names.items() if identity(name) == key]
-    for t in range(labels.frames):
-        mask = np.zeros_like(labels.layers[0][..., t], bool)
-        for value, layer in product(values, labels.layers):
-            mask |= layer[..., t] == value
-        yield mask
+def _masks(
+    labels: LabelMap, names: Mapping[int, str], key: str, shared: Set[str]
+) -> Iterator[np.ndarray]:
+    """One structure, frame by frame, less what the others that both files name take from it."""
+    keys = {value: identity(name) for value, name in names.items()}
+    rivals = shared if len(labels.layers) > 1 else ()
+    new_values = {v: int(own == key) for v, own in keys.items() if own == key or own in rivals}
+    return iter(np.moveaxis(paint_named(labels, names, new_values).view(bool), 3, 0))

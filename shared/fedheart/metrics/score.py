@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedheart.metrics.surface import Surfaces
+from fedheart.scans.grid import shear_of
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,13 @@ def score_labels(
     reference: np.ndarray,
     structures: Mapping[str, int],
     spacing_mm: Sequence[float | None] | None,
+    *,
+    affine: np.ndarray | None = None,
 ) -> dict[str, Score]:
     """Score two (x, y, z) arrays, in which each of `structures` has the given value.
 
-    A single slice is scored in its plane. Without the spacing there are no distances.
+    A single slice is scored in its plane. Without the spacing there are no distances. They
+    follow `affine` where that is sheared.
     """
     if predicted.shape != reference.shape:
         raise ValueError(f"Shapes differ: {predicted.shape} and {reference.shape}")
@@ -44,7 +48,8 @@ def score_labels(
     scores = {n: _overlap(*_counts(predicted == v, reference == v)) for n, v in structures.items()}
     if not axes or len(spacing) < len(axes):
         return scores
-    ours, theirs = Surfaces(predicted, spacing), Surfaces(reference, spacing)
+    axes_mm = affine[:3, axes].T if affine is not None and shear_of(affine) else np.diag(spacing)
+    ours, theirs = Surfaces(predicted, axes_mm), Surfaces(reference, axes_mm)
     for name, value in structures.items():
         if scores[name].precision is not None and scores[name].recall is not None:
             both_ways = ours.distances_mm(value, theirs), theirs.distances_mm(value, ours)
@@ -58,12 +63,14 @@ def score_labels(
 
 
 def score_cine(
-    masks: Iterable[tuple[np.ndarray, np.ndarray]], spacing_mm: Sequence[float | None]
+    masks: Iterable[tuple[np.ndarray, np.ndarray]],
+    spacing_mm: Sequence[float | None],
+    affine: np.ndarray | None = None,
 ) -> Score:
     """Score the predicted and reference masks of all frames. Distances are within each frame."""
     frames, counts = [], np.zeros(3, int)
     for predicted, reference in masks:
-        frames.append(score_labels(predicted, reference, {"": True}, spacing_mm)[""])
+        frames.append(score_labels(predicted, reference, {"": True}, spacing_mm, affine=affine)[""])
         counts += _counts(predicted, reference)
     measured = [frame for frame in frames if frame.dice is not None]
     whole = _overlap(*counts.tolist())

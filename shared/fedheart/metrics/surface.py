@@ -1,6 +1,5 @@
 """Distances between the surfaces of labelled structures."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
@@ -11,10 +10,13 @@ NEAR_STEPS, NEAR_REACH = 32, 4
 
 
 class Surfaces:
-    """The labelled voxels that share a face with another value or the array's edge."""
+    """The labelled voxels that share a face with another value or the array's edge.
 
-    def __init__(self, labels: np.ndarray, spacing_mm: Sequence[float]) -> None:
-        steps, self._near_mm = _near(tuple(spacing_mm))
+    Each row of `axes_mm` is one voxel's step along an axis of `labels`.
+    """
+
+    def __init__(self, labels: np.ndarray, axes_mm: np.ndarray) -> None:
+        steps, self._near_mm = _near(tuple(map(tuple, axes_mm)))
         padded = np.pad(labels, [(side, side) for side in np.abs(steps).max(0).clip(1)])
         # Flattened, a step in any direction is one shift of the whole array.
         flat, edge = padded.ravel(), np.zeros(padded.size, bool)
@@ -26,7 +28,7 @@ class Surfaces:
         self._indices = np.flatnonzero(edge & (flat != 0))
         self._values = flat[self._indices]
         self._on_surface, self._near_shifts = flat * edge, steps @ strides
-        self._shape, self._spacing_mm = padded.shape, spacing_mm
+        self._shape, self._axes_mm = padded.shape, axes_mm
 
     def distances_mm(self, value: int, target: "Surfaces") -> np.ndarray:
         """From each voxel of one structure's surface to the nearest of its surface in `target`."""
@@ -44,14 +46,14 @@ class Surfaces:
         return np.concatenate([*found, tree.query(self._points_mm(left))[0]])
 
     def _points_mm(self, indices: np.ndarray) -> np.ndarray:
-        return np.column_stack(np.unravel_index(indices, self._shape)) * self._spacing_mm
+        return np.column_stack(np.unravel_index(indices, self._shape)) @ self._axes_mm
 
 
 @lru_cache
-def _near(spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _near(axes_mm: tuple[tuple[float, ...], ...]) -> tuple[np.ndarray, np.ndarray]:
     """The shortest steps from a voxel and their lengths, in order, with none shorter left out."""
-    steps = np.array(list(product(range(-NEAR_REACH, NEAR_REACH + 1), repeat=len(spacing_mm))))
-    lengths_mm = np.linalg.norm(steps * spacing_mm, axis=1)
+    steps = np.array(list(product(range(-NEAR_REACH, NEAR_REACH + 1), repeat=len(axes_mm))))
+    lengths_mm = np.linalg.norm(steps @ axes_mm, axis=1)
     order = np.argsort(lengths_mm)[: NEAR_STEPS + 1]
-    order = order[lengths_mm[order] <= NEAR_REACH * min(spacing_mm)]
+    order = order[lengths_mm[order] <= NEAR_REACH * np.linalg.svd(axes_mm, compute_uv=False).min()]
     return steps[order], lengths_mm[order]
