@@ -26,14 +26,16 @@ def measure(
 ) -> None:
     """Ventricular function and the ARVC grade, from CMR labels."""
     from fedheart.cases import parse_label_values
+    from fedheart.results.quality import withheld
     from fedheart.results.record import summary_of
     from fedheart.tasks.cmr.clinic import CLINIC
-    from fedheart.tasks.cmr.clinic.label_files import read_exam
+    from fedheart.tasks.cmr.clinic.label_files import measure_files
 
     columns = patient_columns(height_cm, weight_kg, sex, rv_wall_motion)
-    exam = read_exam(files, {} if labels is None else parse_label_values(labels))
-    findings = CLINIC.assess(exam, columns, {})
+    label_values = {} if labels is None else parse_label_values(labels)
+    findings, quality = measure_files(files, label_values, columns=columns)
+    findings = withheld(findings, quality.qc, CLINIC)
     if json:
-        print_json(summary_of(findings, findings.verdicts))
+        print_json(quality._asdict() | summary_of(findings, findings.verdicts))
     else:
-        print_findings(findings, findings.verdicts)
+        print_findings(findings, findings.verdicts, quality)
