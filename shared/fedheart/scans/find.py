@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedheart.errors import FedheartError
+from fedheart.scans.cine_choice import other_kinds_beside_cines
 from fedheart.scans.dicom.find import find_dicom
 from fedheart.scans.dicom.index import index_files
 from fedheart.scans.formats import file_ref, format_of, named_as_labels, suffix_of
@@ -23,6 +24,12 @@ class Survey:
     segmentations: dict[Path, frozenset[str]] = field(default_factory=dict)
     """DICOM SEG files, each with the UIDs that it refers to."""
     skipped: list[Skipped] = field(default_factory=list)
+
+    def keep_cines(self) -> None:
+        """Pass over maps, perfusion and other views that lie beside a short-axis cine."""
+        others = other_kinds_beside_cines(self.scans)
+        self.skipped += (Skipped(f"{s.name} ({s.path})", kind) for s, kind in others.items())
+        self.scans = [scan for scan in self.scans if scan not in others]
 
 
 def walk(folder: Path) -> list[str]:
@@ -120,8 +127,10 @@ def scans_in(found: Survey, path: Path | str) -> list[ScanRef]:
 
 
 def find_scan(path: Path | str, cache_dir: Path | None = None) -> ScanRef:
-    """The one scan at `path`."""
-    scans = find_scans(path, cache_dir)
+    """The one scan at `path`. Of a whole CMR exam, that is its short-axis cine."""
+    found = survey(Path(path), cache_dir)
+    found.keep_cines()
+    scans = scans_in(found, path)
     if len(scans) > 1:
         names = ", ".join(scan.name for scan in scans[:5])
         raise FedheartError(f"{path} holds {len(scans)} scans ({names}). Name one file or series.")

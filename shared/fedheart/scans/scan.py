@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fedheart.errors import FedheartError
+
+if TYPE_CHECKING:
+    from fedheart.scans.dicom.role import Role
 
 MAX_VOXELS = 1 << 29
 """The most values in one scan: 2 GiB as float32, or 512 × 512 × 40 slices × 50 frames."""
@@ -76,7 +79,7 @@ class Scan:
     frames_acquired: int | None = None
     """How many frames the cine had, where the header counts more than are here."""
     wrong_kind: str | None = None
-    """Why it is no short-axis cine, where the headers of an MR series show that."""
+    """What the headers show it to be: for a stack no short-axis cine, for a loop no 2D image."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -119,6 +122,8 @@ class ScanRef:
     sources: Callable[[], np.ndarray] | None = field(default=None, repr=False)
     """For DICOM, what `Scan.sources` will be."""
     series: SeriesFacts = field(default_factory=SeriesFacts)
+    role: "Role | None" = field(default=None, repr=False)
+    """For DICOM, what the headers of its study say that it is."""
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -1,12 +1,12 @@
 import imagecodecs
 import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
 from fedheart.errors import FedheartError
-from fedheart.scans import read_scan
+from fedheart.scans import find_scans, read_scan, write_labels
 from tests.dicom_files import cine, export, region, ultrasound, voxels
 
 GREY = np.add.outer(np.arange(40), 4 * np.arange(48)).astype(np.uint8)
@@ -127,13 +127,73 @@ def test_a_loop_takes_its_scale_and_region_from_the_tissue(tmp_path):
         [region((4, 6, 90, 25))],
         [region((4, 6, 40, 25), units=4)],
         [region((4, 6, 40, 25), spatial_format=2)],
-        [region((0, 0, 20, 25)), region((21, 0, 40, 25), cm=0.05)],
+        [region((0, 0, 40, 25)), region((21, 0, 40, 15), cm=0.05)],
     ],
     ids=["none", "too large", "seconds", "M-mode", "two scales"],
 )
 def test_an_unsure_scale_is_unknown(tmp_path, regions):
     scan = read(ultrasound(GREY, SequenceOfUltrasoundRegions=regions), tmp_path)
     assert scan.spacing_mm == (None, None, None)
+
+
+def colour_box(box):
+    colour = region(box)
+    colour.RegionDataType = 2
+    return colour
+
+
+def shown(scan):
+    kept = np.argwhere(scan.blanked().data[:, :, 0, 0])
+    return (*kept.min(axis=0), *kept.max(axis=0))
+
+
+@pytest.mark.parametrize("right", [region, colour_box])
+def test_each_half_of_a_dual_screen_is_a_scan_with_its_own_scale(tmp_path, right):
+    regions = [right((24, 2, 47, 28)), colour_box((30, 8, 40, 20)), region((0, 3, 23, 28), cm=0.05)]
+    regions.append(region((0, 30, 47, 39), spatial_format=3))
+    folder = export([ultrasound(GREY + 1, SequenceOfUltrasoundRegions=regions)], tmp_path / "in")
+    for _ in ("read", "cached"):
+        scans = [ref.read() for ref in find_scans(folder, tmp_path / "cache")]
+        assert [scan.name for scan in scans] == ["IM00000_region1", "IM00000_region2"]
+        assert list(map(shown, scans)) == [(0, 3, 23, 28), (24, 2, 47, 28)]
+        assert [scan.spacing_mm[0] for scan in scans] == pytest.approx([0.5, 0.3])
+
+
+def test_a_colour_box_and_a_strip_are_no_images_of_their_own(tmp_path):
+    regions = [colour_box((8, 8, 20, 20)), region((4, 2, 40, 39)), region((4, 2, 40, 39))]
+    regions.append(region((0, 30, 47, 39), spatial_format=3))
+    scan = read(ultrasound(GREY + 1, SequenceOfUltrasoundRegions=regions), tmp_path)
+    assert (scan.name, shown(scan), scan.concerns) == ("IM00000", (4, 2, 40, 29), ())
+
+
+@pytest.mark.parametrize("spatial_format", [1, 3])
+def test_a_doppler_strip_alone_is_the_wrong_kind(tmp_path, spatial_format):
+    strip = region((0, 5, 47, 39), spatial_format=3)
+    strip.RegionSpatialFormat = spatial_format
+    scan = read(ultrasound(GREY, SequenceOfUltrasoundRegions=[strip]), tmp_path)
+    assert "Doppler" in scan.wrong_kind
+    assert scan.spacing_mm == (None, None, None)
+
+
+def test_a_resized_dual_screen_is_a_concern(tmp_path):
+    regions = [region((0, 0, 45, 70)), region((46, 0, 90, 70))]
+    (concern,) = read(ultrasound(GREY, SequenceOfUltrasoundRegions=regions), tmp_path).concerns
+    assert "second image" in concern
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize("in_file_header", [uid.UltrasoundMultiFrameImageStorage, None])
+def test_a_blank_sop_class_is_filled_in(tmp_path, in_file_header):
+    dataset = ultrasound(GREY, SOPClassUID="", StudyDate="1994.11.05", StudyTime="11:20:00")
+    dataset.file_meta.MediaStorageSOPClassUID = in_file_header
+    dataset.preamble = bytes(128)
+    dataset.save_as(tmp_path / "a.dcm")
+    scan = read_scan(tmp_path / "a.dcm")
+    _, path = write_labels(scan, np.ones(scan.data.shape, np.uint8), ["lv"], tmp_path / "out")
+    seg = dcmread(path)
+    (source,) = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
+    assert source.ReferencedSOPClassUID == (in_file_header or uid.UltrasoundImageStorage)
+    assert (seg.StudyDate, seg.StudyTime) == ("19941105", "112000")
 
 
 def test_an_absurd_number_of_frames_is_refused(tmp_path):

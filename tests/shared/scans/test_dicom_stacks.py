@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -27,6 +28,64 @@ def test_a_shuffled_oblique_cine_takes_its_spacing_from_positions(tmp_path):
     assert_is_the_cine(scan)
     assert scan.columns == {"sex": "female", "height_cm": "165", "vendor": "Acme"}
     assert (scan.patient, scan.frame_interval_ms) == ("007", 42.5)
+
+
+@pytest.mark.parametrize(
+    ("tags", "period_ms"),
+    [
+        ({"NominalInterval": 900, "HeartRate": 60}, 900),
+        ({"NominalInterval": 0, "HeartRate": 75}, 800),
+        ({"CardiacRRIntervalSpecified": 850.0}, 850),
+        ({"NominalInterval": 1, "HeartRate": 0}, None),
+    ],
+)
+def test_the_heartbeat_is_read_where_it_is_plausible(tmp_path, tags, period_ms):
+    assert read_scan(export(cine(DATA, **tags), tmp_path)).heart_period_ms == period_ms
+
+
+@pytest.mark.parametrize(("stated", "acquired"), [(20, 20), (5, None), (None, None)])
+def test_a_part_of_a_cine_says_how_many_frames_there_were(tmp_path, stated, acquired):
+    scan = read_scan(export(cine(DATA, CardiacNumberOfImages=stated), tmp_path))
+    assert scan.frames_acquired == acquired
+
+
+@pytest.mark.parametrize(("stated", "concerns"), [(30, 0), (40, 1)])
+def test_end_slices_that_the_header_counts_are_missed(tmp_path, stated, concerns):
+    scan = read_scan(export(cine(DATA, ImagesInAcquisition=stated), tmp_path))
+    assert len(scan.concerns) == concerns
+
+
+def test_a_scan_knows_its_study_and_series(tmp_path):
+    tags = {"StudyDate": "20240331", "AccessionNumber": "A7", "SeriesDescription": "sax"}
+    (ref,) = find_scans(export(cine(DATA, **tags), tmp_path))
+    assert ref.series == ("1.2.3", "1.2.3.5", "2024-03-31", "A7", 5, "sax")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "names"),
+    [
+        (
+            ("1.1", "20240331"),
+            ("1.2", "20250101"),
+            r"007_2024-03-31_series5 007_2025-01-01_series5",
+        ),
+        (("", "20240331"), ("", "20250101"), r"007_2024-03-31_series5 007_2025-01-01_series5"),
+        (("1.1", "20240331"), ("1.2", "20240331"), r"(007_2024-03-31_\w{8}_series5 ?){2}"),
+        (("1.1", ""), ("1.2", ""), r"(007_\w{8}_series5 ?){2}"),
+    ],
+)
+def test_two_studies_of_a_patient_stay_apart_under_stable_names(tmp_path, first, second, names):
+    studies = [
+        list(cine(DATA + shift, StudyInstanceUID=study, StudyDate=date).values())
+        for shift, (study, date) in enumerate((first, second))
+    ]
+    mixed = find_scans(export(studies[0] + studies[1], tmp_path / "mixed"))
+    assert re.fullmatch(names, " ".join(ref.name for ref in mixed))
+    for shift, ref in enumerate(mixed):
+        assert_is_the_cine(ref.read(), DATA + shift)
+    export(studies[0], tmp_path / "sorted" / "b")
+    export(studies[1], tmp_path / "sorted" / "a")
+    assert [ref.name for ref in find_scans(tmp_path / "sorted")] == [ref.name for ref in mixed]
 
 
 def test_a_volume_lies_where_simpleitk_puts_it(tmp_path):

@@ -2,13 +2,17 @@
 
 import json
 import tarfile
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
 
+from fedheart.errors import FedheartError
 from fedheart.metrics.files import score_files
-from fedheart.scans import read_labels, read_scan
+from fedheart.scans import find_scans, read_labels, read_scan
+from fedheart.scans.cine_choice import passed_over_for_cine
 from fedheart.scans.grid import onto_grid
 
 
@@ -86,6 +90,30 @@ def test_ultrasound(formats):
             assert scan.spacing_mm == (None, None, None)
 
 
+def test_every_file_is_read_or_refused_with_a_message(real_data):
+    read = 0
+    for path in filter(Path.is_file, (real_data / "formats").rglob("*")):
+        with suppress(FedheartError):
+            read += all(scan.read().data.size for scan in find_scans(path))
+    assert read >= 30
+
+
+def test_a_siemens_exam_has_one_short_axis_cine(real_data, tmp_path):
+    with tarfile.open(real_data / "cmr" / "exam_siemens.tar.bz2") as archive:
+        archive.extractall(tmp_path, filter="data")
+    (ref,) = find_scans(tmp_path)
+    scan = ref.read()
+    assert (scan.data.shape, scan.wrong_kind, scan.concerns) == ((256, 208, 6, 25), None, ())
+    assert scan.frames * scan.frame_interval_ms == pytest.approx(scan.heart_period_ms, rel=0.01)
+    assert not passed_over_for_cine([ref])
+
+    for path in ref.files:
+        path.unlink()
+    reasons = passed_over_for_cine(views := find_scans(tmp_path))
+    assert len(reasons) == len(views) == 5
+    assert all(view.read().wrong_kind for view in views if "CH" in view.series.description)
+
+
 def test_segmentations(formats):
     for path, expected in formats("segments"):
         labels = read_labels(path)
@@ -121,5 +149,6 @@ def test_sunnybrook_dicom_equals_its_nifti_inside_the_crop(real_data, tmp_path):
     assert scan.data.shape == (256, 256, 10, 20)
     placed = onto_grid(crop, scan, cropped=True)
     np.testing.assert_array_equal(placed[52:188, 40:184], scan.data[52:188, 40:184])
+    assert (scan.heart_period_ms, scan.wrong_kind, scan.concerns) == (923, None, ())
     plane = scan.sources[3, 7]
     np.testing.assert_array_equal(scan.data[:, :, 3, 7].T, pydicom.dcmread(plane.path).pixel_array)

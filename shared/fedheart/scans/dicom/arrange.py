@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fedheart.errors import FedheartError
-from fedheart.scans.dicom.group import SAME_PLACE_MM, Group, normal_of, series_order
+from fedheart.scans.dicom.group import Group, normal_of, series_order
 from fedheart.scans.dicom.plane import Plane
+from fedheart.scans.dicom.resample import covers_middle, on_grid_of, steps_mm
 from fedheart.scans.grid import LPS_TO_RAS, affine_from
 from fedheart.scans.scan import Spacing
 
@@ -32,16 +33,13 @@ class Stack(NamedTuple):
     heart_period_ms: float | None
     frames_acquired: int | None
     notes: tuple[str, ...]
+    concerns: tuple[str, ...]
 
 
 def arrange(group: Group) -> Stack:
     """Order a stack, or say which slice or frame keeps it from being whole."""
     normal = normal_of(group.series)
-    depths = np.array([plane.position_mm for plane in group.planes]) @ normal
-    slices: list[list[Plane]] = [[] for _ in group.depths_mm]
-    places = np.searchsorted(group.depths_mm, depths + SAME_PLACE_MM / 2) - 1
-    for plane, place in zip(group.planes, places.tolist(), strict=True):
-        slices[place].append(plane)
+    slices = group.slices
     _check_gaps(np.array(group.depths_mm), slices)
 
     timed = any(len({plane.trigger_ms for plane in planes}) > 1 for planes in slices)
@@ -57,11 +55,20 @@ def arrange(group: Group) -> Stack:
         for number, repeats in enumerate(takes, 1)
         if len(repeats) > 1
     ]
-    if (
-        len(group.planes) < (stated := group.series.stated_images)
-        and len({p.series.uid for p in group.planes}) == 1
-    ):
-        notes.append(f"The header counts {stated} images, and {len(group.planes)} are here.")
+    chosen = _aligned(chosen, normal)
+    concerns = []
+    for number, (plane, *_) in enumerate(chosen, 1):
+        if plane.original:
+            notes.append(f"Slice {number} was acquired on another grid, and is resampled.")
+            if not covers_middle(plane):
+                concerns.append(f"Slice {number} lacks a part of the middle of the field of view.")
+    stated, each = group.series.stated_images, max(frames, group.series.stated_frames)
+    if len(group.planes) < stated and len({p.series.uid for p in group.planes}) == 1:
+        count = f"The header counts {stated} images, and {len(group.planes)} are here"
+        if each > 1 and stated % each == 0 and stated > each * len(chosen):
+            concerns.append(f"{count}: slices are missing from an end of the stack.")
+        else:
+            notes.append(f"{count}.")
 
     planes = np.empty((len(chosen), frames), object)
     for z, t in np.ndindex(planes.shape):
@@ -77,6 +84,7 @@ def arrange(group: Group) -> Stack:
         heart_period_ms=statistics.median(periods) if periods else None,
         frames_acquired=acquired if acquired > frames else None,
         notes=tuple(notes),
+        concerns=tuple(concerns),
     )
 
 
@@ -133,6 +141,7 @@ def _takes(planes: list[Plane], clock: Clock, usual: int, number: int) -> list[l
         [plane.series.uid for plane in planes],
         [(plane.series.uid, plane.acquisition) for plane in planes],
         [(plane.series.uid, plane.acquired) for plane in planes],
+        [(plane.series.uid, plane.original is None) for plane in planes],
     ]
     ordered = len({(p.instance, p.frame_number) for p in planes}) == len(planes)
     if ordered and len(planes) > usual:
@@ -184,6 +193,22 @@ def _check_frames(slices: list[list[Plane]], frames: int, clock: Clock, unit: st
             f"the first or last frame is missing from every slice: the header counts {stated} "
             f"frames, and {frames} are here. {_AGAIN}"
         )
+
+
+def _aligned(slices: list[list[Plane]], normal: np.ndarray) -> list[list[Plane]]:
+    """Resample a slice whose field of view was moved for a series of its own."""
+    corners = np.array([take[0].position_mm for take in slices])
+    pixels = corners @ np.linalg.pinv(steps_mm(slices[0][0]))
+    shifted = np.abs(pixels[:, None] - pixels).max(axis=2) > SHIFT_TOLERANCE_PIXELS
+    usual = int(shifted.sum(axis=1).argmin())
+    reference = slices[usual][0]
+    corners = corners[usual] + np.outer((corners - corners[usual]) @ normal, normal)
+    return [
+        [on_grid_of(plane, reference, corner) for plane in take]
+        if moved and (take[0].original or take[0].series.uid != reference.series.uid)
+        else take
+        for take, corner, moved in zip(slices, corners, shifted[usual], strict=True)
+    ]
 
 
 def _geometry(slices: list[list[Plane]], normal: np.ndarray) -> tuple[np.ndarray, Spacing]:

@@ -1,5 +1,7 @@
 """From DICOM files to scans."""
 
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,8 +11,10 @@ import numpy as np
 
 from fedheart.errors import FedheartError
 from fedheart.scans.dicom.arrange import arrange
-from fedheart.scans.dicom.group import Group, group_planes, reasons_to_pass_over, series_order
+from fedheart.scans.dicom.group import Group, group_planes, series_order
+from fedheart.scans.dicom.join import join_other_grids
 from fedheart.scans.dicom.plane import Contents, Series
+from fedheart.scans.dicom.role import Role, reasons_to_pass_over, roles_of
 from fedheart.scans.formats import stem_of
 from fedheart.scans.scan import (
     HEIGHT_CM,
@@ -26,17 +30,20 @@ from fedheart.scans.scan import (
 
 def find_dicom(files: Mapping[str, Contents]) -> tuple[list[ScanRef], list[Skipped]]:
     """The scans that these files make up, and what is passed over."""
-    groups = group_planes(plane for contents in files.values() for plane in contents.planes)
+    planes = (plane for contents in files.values() for plane in contents.planes)
+    groups = join_other_grids(group_planes(planes))
     # The fullest stack of each study comes first.
-    groups.sort(
-        key=lambda g: (g.series.patient, g.series.study_uid, -len(g.planes), series_order(g.series))
-    )
-    scans, skipped = [], []
-    for group, reason in zip(groups, reasons_to_pass_over(groups), strict=True):
+    groups.sort(key=lambda g: (g.series.study, -len(g.planes), series_order(g.series)))
+    roles = roles_of(groups)
+    kept, skipped = [], []
+    for role, reason in zip(roles, reasons_to_pass_over(roles), strict=True):
         if reason:
-            skipped.append(Skipped(f"{_name(group)} ({group.planes[0].path})", reason))
+            about = filter(None, (role.group.series.description, role.group.planes[0].path))
+            skipped.append(Skipped(f"{_name(role.group)} ({', '.join(about)})", reason))
         else:
-            scans.append(_ref(group))
+            kept.append(role)
+    marks = _study_marks([role.group for role in kept])
+    scans = [_ref(role, _name(role.group, marks.get(role.group.series.study))) for role in kept]
     for path, contents in files.items():
         if contents.skipped:
             skipped.append(Skipped(path, contents.skipped))
@@ -50,23 +57,47 @@ def _fail(fault: str) -> Scan:
     raise FedheartError(fault)
 
 
-def _name(group: Group) -> str:
-    series, first = group.series, group.planes[0].path
-    if all(plane.path == first for plane in group.planes):
-        return safe_name(stem_of(Path(first)))
-    return safe_name(f"{series.patient or Path(first).parent.name}_series{series.number}")
+def _in_one_file(group: Group) -> bool:
+    return all(plane.path == group.planes[0].path for plane in group.planes)
 
 
-def _ref(group: Group) -> ScanRef:
+def _study_marks(groups: list[Group]) -> dict[tuple[str, ...], str]:
+    """What tells a patient's studies apart in a name: the date, and where need be the UID."""
+    by_patient = defaultdict(set)
+    for group in groups:
+        if group.series.patient and not _in_one_file(group):
+            by_patient[group.series.patient].add(group.series.study)
+    marks = {}
+    for studies in by_patient.values():
+        dates = Counter(date for *_, date in studies)
+        for study in studies if len(studies) > 1 else ():
+            _, uid, date = study
+            digest = hashlib.sha256(uid.encode()).hexdigest()[:8]
+            marks[study] = date if date and dates[date] == 1 else f"{date}_{digest}".lstrip("_")
+    return marks
+
+
+def _name(group: Group, study_mark: str | None = None) -> str:
+    series, first = group.series, group.planes[0]
+    if _in_one_file(group):
+        pane = f"_region{group.pane + 1}" if first.panes > 1 else ""
+        return safe_name(stem_of(Path(first.path))) + pane
+    patient = series.patient or Path(first.path).parent.name
+    return safe_name("_".join(filter(None, (patient, study_mark, f"series{series.number}"))))
+
+
+def _ref(role: Role, name: str) -> ScanRef:
+    group = role.group
     return ScanRef(
-        name=_name(group),
+        name=name,
         paths=tuple(sorted({plane.path for plane in group.planes})),
-        reader=partial(_read, group),
+        reader=partial(_read, role),
         patient=group.series.patient or group.series.study_uid or None,
         columns=_columns(group.series),
         uids=tuple({p.series.uid for p in group.planes} | {p.sop_uid for p in group.planes}),
         sources=partial(_sources, group),
         series=_facts(group),
+        role=role,
     )
 
 
@@ -95,12 +126,13 @@ def _columns(series: Series) -> dict[str, str]:
     return {column: value for column, value in columns.items() if value}
 
 
-def _read(group: Group) -> Scan:
+def _read(role: Role) -> Scan:
     from fedheart.scans.dicom.loop import read_loop
     from fedheart.scans.dicom.pixels import read_planes
 
+    group = role.group
     if not group.depths_mm:
-        return replace(read_loop(group.planes[0]), columns=_columns(group.series))
+        return replace(read_loop(group.planes[0], group.pane), columns=_columns(group.series))
     stack = arrange(group)
     return Scan(
         read_planes(stack.planes),
@@ -112,6 +144,8 @@ def _read(group: Group) -> Scan:
         heart_period_ms=stack.heart_period_ms,
         frames_acquired=stack.frames_acquired,
         notes=stack.notes,
+        concerns=role.concerns + stack.concerns,
+        wrong_kind=role.wrong_kind,
         sources=stack.planes,
     )
 

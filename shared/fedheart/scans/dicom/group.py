@@ -1,38 +1,52 @@
-"""Which images belong to one scan, and which scans of a study are its subject."""
+"""Which images belong to one scan."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fedheart.scans.dicom.plane import Plane, Series
+from fedheart.scans.dicom.plane import SAME_PLACE_MM, Plane, Series
+from fedheart.scans.dicom.technique import described_technique, other_technique
 
-SAME_PLACE_MM = 0.1
 PARALLEL = 1e-3
 """The most by which the direction cosines of one stack differ."""
 MIN_STACK_SLICES = 5
 """Fewer slices than this are a view, or a part of a stack."""
-MIN_VOLUME_SLICES = 24
-
-_SCOUT = re.compile(r"locali[sz]er|scout|survey", re.IGNORECASE)
-_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     """Parallel images of one size and contrast, or one file without a place in space."""
 
     planes: list[Plane]
     depths_mm: list[float]
     """The distinct slice positions along the normal, rising."""
+    pane: int = 0
+    """Which of the images on an ultrasound screen."""
+    concerns: tuple[str, ...] = ()
 
     @property
     def series(self) -> Series:
         return self.planes[0].series
 
-    @property
+    @cached_property
+    def slices(self) -> list[list[Plane]]:
+        """The planes at each of `depths_mm`."""
+        depths = np.array([plane.position_mm for plane in self.planes]) @ normal_of(self.series)
+        places = np.searchsorted(self.depths_mm, depths + SAME_PLACE_MM / 2) - 1
+        slices: list[list[Plane]] = [[] for _ in self.depths_mm]
+        for plane, place in zip(self.planes, places.tolist(), strict=True):
+            slices[place].append(plane)
+        return slices
+
+    @cached_property
+    def technique(self) -> str:
+        """What it is, such as "a perfusion series", unless it may be from a cine."""
+        return other_technique(self.planes, moving=self.is_cine)
+
+    @cached_property
     def is_cine(self) -> bool:
         times = {(plane.trigger_ms, plane.temporal_index) for plane in self.planes}
         return len(times) > 1 and len(self.planes) >= 1.5 * len(self.depths_mm) > 0
@@ -44,7 +58,7 @@ def normal_of(series: Series) -> np.ndarray:
     return normal / (np.linalg.norm(normal) or 1)
 
 
-def _group(planes: list[Plane]) -> Group:
+def grouped(planes: list[Plane]) -> Group:
     positions = np.array(list({plane.position_mm for plane in planes}))
     depths = np.sort(positions @ normal_of(planes[0].series))
     return Group(planes, depths[np.diff(depths, prepend=-np.inf) > SAME_PLACE_MM].tolist())
@@ -69,7 +83,7 @@ def group_planes(planes: Iterable[Plane]) -> list[Group]:
         placed = [plane for plane in members if in_space and plane.position_mm]
         if len(placed) < len(members):
             loose = {p.path: p for p in members if not (in_space and p.position_mm)}
-            groups += (Group([plane], []) for plane in loose.values())
+            groups += (Group([p], [], pane) for p in loose.values() for pane in range(p.panes))
         if placed:
             family = _family(alike[_likeness(series)], series)
             # Others give each image its own series UID, and leave the series number.
@@ -77,13 +91,13 @@ def group_planes(planes: Iterable[Plane]) -> list[Group]:
             family.setdefault(alone or series.uid, []).extend(placed)
     for families in alike.values():
         for _, family in families:
-            groups += _joined([_group(members) for members in family.values()])
+            groups += _joined([grouped(members) for members in family.values()])
     return groups
 
 
 def _likeness(s: Series) -> tuple[object, ...]:
     # Not the frame of reference: some anonymisers give each image its own.
-    return s.patient, s.study_uid, s.image_type, s.contrast, s.rows, s.columns
+    return s.study, s.image_type, s.contrast, s.echo, s.rows, s.columns
 
 
 def _family(
@@ -110,48 +124,28 @@ def _joined(parallel: list[Group]) -> list[Group]:
     for cine in cines:
         for index in reversed(range(len(stacks))):
             if _continues(stacks[index], cine):
-                stacks[index] = _group(stacks[index].planes + cine.planes)
+                stacks[index] = grouped(stacks[index].planes + cine.planes)
                 break
         else:
             stacks.append(cine)
     return [group for group in parallel if not group.is_cine] + stacks
 
 
+def same_technique(one: Group, other: Group) -> bool:
+    return len({(g.technique, described_technique(g.series)) for g in (one, other)}) == 1
+
+
+def is_second_stack(apart_mm: np.ndarray) -> bool:
+    """Whether slices this far from a stack's own are a whole repeat, such as after contrast."""
+    return len(apart_mm) >= MIN_STACK_SLICES and (apart_mm <= SAME_PLACE_MM).mean() > 0.5
+
+
 def _continues(stack: Group, part: Group) -> bool:
     small, large = sorted((stack, part), key=lambda group: len(group.depths_mm))
     apart = np.abs(np.subtract.outer(small.depths_mm, large.depths_mm)).min(axis=1)
-    if len(small.depths_mm) >= MIN_STACK_SLICES and (apart <= SAME_PLACE_MM).any():
-        return False  # A second whole stack, such as one after contrast.
+    if not same_technique(stack, part) or is_second_stack(apart):
+        return False
     if len(large.depths_mm) < MIN_STACK_SLICES or len({p.series.uid for p in large.planes}) > 1:
         return True
     steps = apart / np.diff(large.depths_mm).min()
     return bool(np.abs(steps - np.rint(steps)).max() < 0.05)
-
-
-def reasons_to_pass_over(groups: list[Group]) -> list[str]:
-    """For each group, why it is not a scan to work on, or an empty string."""
-    most = defaultdict[tuple[str, str], int](int)
-    cines = [group.is_cine for group in groups]
-    for group, cine in zip(groups, cines, strict=True):
-        study = group.series.patient, group.series.study_uid
-        most[study] = max(most[study], len(group.depths_mm) if cine else 0)
-
-    reasons = []
-    for group, cine in zip(groups, cines, strict=True):
-        series, slices = group.series, len(group.depths_mm)
-        richest = most[series.patient, series.study_uid]
-        if not cine and _SCOUT.search(f"{series.image_type} {series.description}"):
-            reasons.append("a scout")
-        elif (
-            not slices
-            and series.sop_class_uid.startswith(_SECONDARY_CAPTURE)
-            and series.modality != "US"
-        ):
-            reasons.append("a screen capture")
-        elif cine and slices < min(MIN_STACK_SLICES, richest):
-            reasons.append("a cine view beside a stack of more slices")
-        elif not cine and richest > 1 and slices < MIN_VOLUME_SLICES and series.modality != "US":
-            reasons.append("still images beside a cine stack")
-        else:
-            reasons.append("")
-    return reasons if not all(reasons) else [""] * len(groups)

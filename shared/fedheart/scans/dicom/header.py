@@ -1,6 +1,7 @@
 """Reading one file's header, as fast as pydicom allows: only the tags needed, left as bytes."""
 
 import math
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -14,15 +15,14 @@ from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
-from pydicom.uid import UID
+from pydicom.uid import UID, MRImageStorage, SecondaryCaptureImageStorage, UltrasoundImageStorage
 
 from fedheart.errors import FedheartError
-from fedheart.scans.dicom.plane import Contents, Plane, Series
+from fedheart.scans.dicom.plane import HEARTBEAT_MS, Contents, Plane, Series
+from fedheart.scans.dicom.regions import all_fit, panes_of
 from fedheart.scans.scan import reading
 
 SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
-HEARTBEAT_MS = (250, 2500)
-"""What is plausible, from a fetus to an athlete."""
 
 _PLAIN_SYNTAXES = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
@@ -30,6 +30,7 @@ _GROUPS = (
     "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence",
     "PixelValueTransformationSequence", "CardiacSynchronizationSequence", "FrameContentSequence",
     "MRImageFrameTypeSequence", "MREchoSequence", "MRModifierSequence",
+    "MRImagingModifierSequence",
 )  # fmt: skip
 _OF_SERIES = (
     "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "StudyInstanceUID",
@@ -38,7 +39,8 @@ _OF_SERIES = (
     "EchoNumbers", "Rows", "Columns", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
     "CardiacNumberOfImages", "ImagesInAcquisition", "SamplesPerPixel", "BitsAllocated",
     "BitsStored", "PixelRepresentation", "PhotometricInterpretation", "SpecificCharacterSet",
-    "FrameType", "EffectiveEchoTime", "StudyDate", "AccessionNumber",
+    "FrameType", "EffectiveEchoTime", "StudyDate", "AccessionNumber", "ScanOptions",
+    "EchoPulseSequence", "InversionRecovery", "PhaseContrast", "Tagging",
 )  # fmt: skip
 _OF_PLANE = (
     "SOPInstanceUID", "NumberOfFrames", "TriggerTime", "TemporalPositionIdentifier",
@@ -49,7 +51,7 @@ _OF_PLANE = (
 )  # fmt: skip
 _SEQUENCES = (
     "ReferencedSeriesSequence", "SharedFunctionalGroupsSequence",
-    "PerFrameFunctionalGroupsSequence",
+    "PerFrameFunctionalGroupsSequence", "SequenceOfUltrasoundRegions",
 )  # fmt: skip
 _KEYWORDS = {int(Tag(keyword)): keyword for keyword in (*_OF_SERIES, *_OF_PLANE)}
 _WANTED: list[Any] = [Tag(keyword) for keyword in (*_OF_SERIES, *_OF_PLANE, *_SEQUENCES)]
@@ -95,6 +97,9 @@ def _contents(path: str, file: BinaryIO) -> Contents:
             raise EOFError("it ends before its pixels")
         return Contents(skipped="not an image")
     top = _values(dataset)
+    for keyword in ("SOPClassUID", "SOPInstanceUID"):
+        if not _text(top.get(keyword)):  # The file's own header names them again.
+            top[keyword] = dataset.file_meta.get(f"MediaStorage{keyword}")
     if _text(top.get("SOPClassUID")) in SEGMENTATIONS:
         referenced = dataset.get("ReferencedSeriesSequence", ())
         images = [i for series in referenced for i in series.get("ReferencedInstanceSequence", ())]
@@ -105,7 +110,7 @@ def _contents(path: str, file: BinaryIO) -> Contents:
     plain = dataset.file_meta.get("TransferSyntaxUID", _PLAIN_SYNTAXES[0]) in _PLAIN_SYNTAXES
     offset = file.tell() + (8 if dataset.original_encoding[0] else 12)
     count = int(_number(top.get("NumberOfFrames")) or 1)
-    frames = frame_values(dataset) if "NumberOfFrames" in top else []
+    frames = frame_values(dataset, top) if "NumberOfFrames" in top else []
     if frames and len(frames) != count:
         raise FedheartError(
             f"it claims {count} frames and describes {len(frames)}. Export it again."
@@ -120,12 +125,14 @@ def _contents(path: str, file: BinaryIO) -> Contents:
         start = offset + max(number - 1, 0) * plane_bytes
         fits = start + plane_bytes <= offset + pixel_bytes[0]
         planes.append(_plane(series, path, number, values, start if series.dtype and fits else 0))
+    if len(panes := panes_of(dataset)) > 1 and all_fit(panes, dataset):
+        planes = [plane._replace(panes=len(panes)) for plane in planes]
     return Contents(tuple(planes))
 
 
-def frame_values(dataset: Dataset) -> list[Values]:
+def frame_values(dataset: Dataset, top: Values | None = None) -> list[Values]:
     """For each frame of an enhanced file, its own values over those that all frames share."""
-    shared = _values(dataset)
+    shared = dict(top or _values(dataset))
     for groups in dataset.get("SharedFunctionalGroupsSequence", ()):
         shared |= _group_values(groups)
     return [shared | _group_values(g) for g in dataset.get("PerFrameFunctionalGroupsSequence", ())]
@@ -233,6 +240,27 @@ def _plane(series: Series, path: str, number: int, values: Values, offset: int) 
     )
 
 
+def _usual_class(modality: str) -> str:
+    """For an image that names no SOP class, since results must refer to it by one."""
+    return {"MR": MRImageStorage, "US": UltrasoundImageStorage}.get(
+        modality, SecondaryCaptureImageStorage
+    )
+
+
+def _technique(text: dict[str, str]) -> tuple[str, ...]:
+    """Classic and enhanced files say the same in different attributes."""
+    stated = {
+        "GR": text["EchoPulseSequence"] in ("GRADIENT", "BOTH"),
+        "SE": text["EchoPulseSequence"] == "SPIN",
+        "IR": text["InversionRecovery"] == "YES",
+        # Siemens puts the encoded velocity into the name.
+        "PC": text["PhaseContrast"] == "YES" or re.search(r"_v\d\d", text["SequenceName"]),
+        "TAG": text["Tagging"] in ("GRID", "LINE") or "TAG" in text["ScanOptions"],
+    }
+    terms = re.findall(r"\w+", text["ScanningSequence"])
+    return tuple(sorted({*terms, *filter(stated.get, stated)}))
+
+
 @lru_cache(maxsize=4096)
 def _series(raw: tuple[Any, ...], plain: bool, little_endian: bool) -> Series:
     values = dict(zip(_OF_SERIES, raw, strict=True))
@@ -248,7 +276,7 @@ def _series(raw: tuple[Any, ...], plain: bool, little_endian: bool) -> Series:
     photometric, bits = text["PhotometricInterpretation"], short("BitsAllocated")
     plain = plain and little_endian and photometric.startswith("MONOCHROME") and bits in (8, 16)
     spacing = numbers(values["PixelSpacing"], 2)
-    contrast = ("ScanningSequence", "EchoNumbers", "EffectiveEchoTime")
+    contrast = ("ScanningSequence", "EchoNumbers")
     # Siemens puts the number of segments into the name, and it follows the heart rate.
     sequence = "".join(letter for letter in text["SequenceName"] if not letter.isdigit())
     return Series(
@@ -258,7 +286,7 @@ def _series(raw: tuple[Any, ...], plain: bool, little_endian: bool) -> Series:
         study_uid=text["StudyInstanceUID"],
         study_date=_date(text["StudyDate"]),
         accession=words("AccessionNumber"),
-        sop_class_uid=text["SOPClassUID"],
+        sop_class_uid=text["SOPClassUID"] or _usual_class(text["Modality"]),
         modality=text["Modality"],
         patient=words("PatientID"),
         sex=text["PatientSex"],
@@ -267,6 +295,8 @@ def _series(raw: tuple[Any, ...], plain: bool, little_endian: bool) -> Series:
         vendor=words("Manufacturer"),
         image_type=text["FrameType"] or text["ImageType"],
         contrast="/".join((sequence, *map(text.__getitem__, contrast))),
+        echo=text["EffectiveEchoTime"],
+        technique=_technique(text),
         rows=short("Rows"),
         columns=short("Columns"),
         orientation=numbers(values["ImageOrientationPatient"], 6),

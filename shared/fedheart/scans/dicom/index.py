@@ -8,7 +8,7 @@ from pathlib import Path
 from fedheart.files import write_atomically
 from fedheart.scans.dicom.plane import Contents, Plane, Series
 
-FORMAT = 2
+FORMAT = 3
 
 _Known = dict[str, tuple[list[int], Contents]]
 

@@ -10,6 +10,7 @@ from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
 from fedheart.scans.dicom import jpeg
 from fedheart.scans.dicom.header import leniently
 from fedheart.scans.dicom.plane import Plane
+from fedheart.scans.dicom.resample import resampled
 from fedheart.scans.scan import check_size, grey, reading
 
 for _syntax in jpeg.DECODER_DEPENDENCIES:
@@ -62,8 +63,11 @@ def read_planes(planes: np.ndarray) -> np.ndarray:
         with reading(path), leniently():
             frames = [] if all(p.offset for *_, p in members) else decoded(read_dataset(path))
             for z, t, plane in members:
-                stored = frames[max(plane.frame_number - 1, 0)] if frames else _plain(plane)
+                source = plane.original or plane
+                stored = frames[max(plane.frame_number - 1, 0)] if frames else _plain(source)
                 values = to_values(stored, plane)
+                if plane.original:
+                    values = resampled(values, plane)
                 if data is None:
                     data = np.empty(
                         (*planes.shape[::-1], *values.shape), values.dtype.newbyteorder("=")

@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+SAME_PLACE_MM = 0.1
+HEARTBEAT_MS = (250, 2500)
+"""What is plausible, from a fetus to an athlete."""
+
 
 class Series(NamedTuple):
     """What many images have in common. It is held once for all of them."""
@@ -22,7 +26,11 @@ class Series(NamedTuple):
     vendor: str
     image_type: str
     contrast: str
-    """The sequence and echo. Images that differ in it never form one stack."""
+    """The sequence and echo number. Images that differ in it never form one stack."""
+    echo: str
+    """The echo time of an enhanced file. It changes with the field of view too."""
+    technique: tuple[str, ...]
+    """Scanning Sequence's terms, with PC for flow and TAG. Empty where no scanner wrote them."""
     rows: int
     columns: int
     orientation: tuple[float, ...]
@@ -36,6 +44,11 @@ class Series(NamedTuple):
     """NumPy's name for plain grey pixels that can be read as they lie, else empty."""
     bits_stored: int
     inverted: bool
+
+    @property
+    def study(self) -> tuple[str, ...]:
+        """The date counts too, since some anonymisers blank the UID or give all studies one."""
+        return self.patient, self.study_uid or self.accession, self.study_date
 
 
 class Plane(NamedTuple):
@@ -60,6 +73,10 @@ class Plane(NamedTuple):
     inversion_ms: float | None
     offset: int
     """Where in the file its pixels start, if `series.dtype` is known."""
+    panes: int = 1
+    """The images that an ultrasound screen shows side by side."""
+    original: "Plane | None" = None
+    """The image as it was acquired, if this is it resampled to the grid of its stack."""
 
 
 class Contents(NamedTuple):

@@ -16,6 +16,9 @@ _OF_PATIENT_AND_STUDY = (
 def patient_and_study(source: Dataset) -> dict[str, str]:
     """What a result copies from its source, by keyword. Results of one source share a study."""
     values = {keyword: str(source.get(keyword) or "") for keyword in _OF_PATIENT_AND_STUDY}
+    # Before DICOM 3, dates and times were written with separators.
+    for keyword, separator in (("PatientBirthDate", "."), ("StudyDate", "."), ("StudyTime", ":")):
+        values[keyword] = values[keyword].replace(separator, "")
     study = values["StudyInstanceUID"] or generate_uid(
         entropy_srcs=[str(source.get("SOPInstanceUID"))]
     )
