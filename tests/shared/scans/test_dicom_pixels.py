@@ -156,6 +156,7 @@ def test_each_half_of_a_dual_screen_is_a_scan_with_its_own_scale(tmp_path, right
         scans = [ref.read() for ref in find_scans(folder, tmp_path / "cache")]
         assert [scan.name for scan in scans] == ["IM00000_region1", "IM00000_region2"]
         assert list(map(shown, scans)) == [(0, 3, 23, 28), (24, 2, 47, 28)]
+        assert not (scans[0].data * scans[1].data.astype(bool)).any()
         assert [scan.spacing_mm[0] for scan in scans] == pytest.approx([0.5, 0.3])
 
 

@@ -24,7 +24,7 @@ def loop_planes(plane: Plane, dataset: Dataset) -> np.ndarray:
 
 
 def read_loop(plane: Plane, pane: int = 0) -> Scan:
-    """The whole screen, with the image that is number `pane` on it as its region."""
+    """The image that is number `pane` on the screen, on the grid of the whole screen."""
     if plane.series.sop_class_uid == _ULTRASOUND_VOLUME:
         raise FedheartError("it is 3D ultrasound, which fedheart does not read. Export 2D views.")
     with leniently():
@@ -63,6 +63,8 @@ def _calibrated(scan: Scan, dataset: Dataset, pane: int) -> Scan:
 
     (x0, y0, x1, y1), spacing_mm = panes[pane]
     scan = replace(scan, region=Region(slice(x0, x1 + 1), slice(y0, y1 + 1)))
+    if len(panes) > 1:  # Or the scans of one screen would be alike in all but their regions.
+        scan = scan.blanked()
     if spacing_mm is None:
         return replace(scan, notes=("Its tissue region has no one scale in centimetres.",))
     return replace(scan, spacing_mm=(*spacing_mm, None))
