@@ -59,14 +59,18 @@ def load_case(case: Case, structures: Sequence[str] | None) -> LoadedCase:
     if not case.labelled:
         return LoadedCase(scan, None, tuple(structures or ()), frozenset())
 
-    parts = []
+    parts = {}
     for path in case.label_files:
         with reading(path):
-            part = _labels_at(read_map(path, whole), whole, t)
+            parts[path] = _labels_at(read_map(path, whole), whole, t)
+    # The SEG of a prediction often returns from a PACS beside the expert's.
+    parts = {path: part for path, part in parts.items() if not part.automatic} or parts
+    for path, part in parts.items():
+        with reading(path):
             part.check_is_reference()
-            parts.append(as_mask(part, case.mask_names[path]) if case.mask_names else part)
-    with reading(case.label_files[0]):
-        labels = _merged(parts)
+            parts[path] = as_mask(part, case.mask_names[path]) if case.mask_names else part
+    with reading(next(iter(parts))):
+        labels = _merged(list(parts.values()))
         if structures is None:
             structures = list(dict.fromkeys(names_in(labels, case.label_values).values()))[:255]
         painted = paint_structures(labels, case.label_values, structures)

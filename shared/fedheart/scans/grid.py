@@ -31,7 +31,7 @@ def spacing_of(affine: np.ndarray, axes: int = 3) -> Spacing:
     sizes = np.linalg.norm(affine[:3, :3], axis=0)
     if shear_of(affine):
         order = _slices_last(sizes, axes)
-        sizes[order] = np.abs(np.linalg.qr(affine[:3, order], mode="r").diagonal())
+        sizes[order] = np.abs(np.linalg.qr(affine[:3, order]).R.diagonal())
     x, y, z = sizes.tolist()
     return x, y, z if axes > 2 else None
 

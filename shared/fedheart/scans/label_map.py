@@ -67,13 +67,18 @@ class LabelMap:
         origin, names = origin_of(written, self.layers)
         return replace(self, names=self.names or names, origin=origin)
 
+    @cached_property
+    def automatic(self) -> list[int]:
+        """The frames that are as `predict` wrote them, with no reader's acceptance."""
+        if self.origin is None or self.origin.mark.accepted:
+            return []
+        frames = self.labelled_frames() or range(self.frames)
+        return [t for t in frames if self.origin.unedited[t]]
+
     def check_is_reference(self) -> None:
         """Refuse a model's own answer as the truth to train it on or to score it against."""
-        if self.origin is None or self.origin.mark.accepted:
-            return
-        automatic = [t for t in self.labelled_frames() if self.origin.unedited[t]]
-        if automatic or not self.origin.edited:
-            part = f"frame {automatic[0] + 1} of " if self.origin.edited else ""
+        if self.origin and self.automatic:
+            part = f"frame {self.automatic[0] + 1} of " if self.origin.edited else ""
             raise FedheartError(
                 f"`fedheart predict` wrote {part}these labels, and no reader has accepted them, so "
                 "they are no reference. Accept them in `fedheart review` and use those in "

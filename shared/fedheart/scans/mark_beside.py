@@ -33,7 +33,7 @@ def mark_beside(path: Path) -> Written | None:
 
 @lru_cache(maxsize=4)
 def _results_by_file(results: tuple[Path, ...]) -> dict[str, Path]:
-    listed = {}
+    listed: dict[str, Path] = {}
     for path in results:
         try:
             scans = json.loads(path.read_bytes())["scans"]

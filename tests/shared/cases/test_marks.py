@@ -142,6 +142,13 @@ def test_an_accepted_seg_is_training_data_even_without_private_tags(tmp_path):
         np.testing.assert_array_equal(loaded(tmp_path, None, t).labels, labels[..., t])
 
 
+def test_an_experts_seg_is_used_beside_a_predicted_one(tmp_path):
+    _, labels = segs(tmp_path, PREDICTED)
+    drawn = labels[::-1].copy()
+    write_labels(read_scan(tmp_path), drawn, STRUCTURES, tmp_path / "expert")[0].unlink()
+    np.testing.assert_array_equal(loaded(tmp_path, None).labels, drawn[..., 0])
+
+
 def test_labels_without_a_mark_are_known_by_the_result_beside_them(tmp_path):
     out = shutil.copytree(STORED, tmp_path / "out")
     predicted, accepted = (p / "phantom-1-002_es_labels.nii.gz" for p in (out, out / "accepted"))

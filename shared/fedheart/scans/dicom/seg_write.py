@@ -208,7 +208,7 @@ def _derivation(plane: Plane) -> Dataset:
     image = _reference(plane)
     if plane.frame_number:
         image.ReferencedFrameNumber = plane.frame_number
-    image.SpatialLocationsPreserved = "YES"
+    image.SpatialLocationsPreserved = "NO" if plane.original else "YES"
     image.PurposeOfReferenceCodeSequence = _code(
         "121322", "DCM", "Source image for image processing operation"
     )
