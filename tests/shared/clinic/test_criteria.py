@@ -7,7 +7,7 @@ from scipy import stats
 from fedheart.tasks.cmr.clinic import CLINIC
 from tests.hearts import CALIBRATION, counted
 
-KNOWN = {"height_cm": "180", "weight_kg": "80", "sex": "male", "rv_wall_motion": "abnormal"}
+KNOWN = {"height_cm": "180", "weight_kg": "80", "sex": "male", "rv_wall_motion": "akinesia"}
 
 
 def assessed(edvi, ef, calibration=None, **columns):
@@ -78,6 +78,32 @@ def test_only_inputs_that_could_change_the_grade_are_missed(edvi, ef, unknown, g
     found = verdict(edvi, ef, **dict.fromkeys(unknown.split()))
     assert (found.value, found.missing) == (grade, tuple(missing.split()))
     assert ("Missing" in found.reason) == bool(missing)
+
+
+@pytest.mark.parametrize(
+    ("motion", "grade"),
+    {
+        "akinesia": "major",
+        "dyskinesia": "major",
+        "dyssynchrony": "major",
+        "aneurysm": "major",
+        "hypokinesia": "none",
+        "normal": "none",
+        "abnormal": "undetermined",
+        "": "undetermined",
+    }.items(),
+)
+def test_only_the_wall_motion_that_the_criteria_name_earns_a_grade(motion, grade):
+    found = verdict(120, 30, rv_wall_motion=motion)
+    assert found.value == grade
+    assert "2010" in found.name and "2010" in found.reason
+
+
+def test_abnormal_wall_motion_is_asked_for_again_only_where_it_matters():
+    found = verdict(120, 30, rv_wall_motion="abnormal")
+    assert found.missing == ("rv_wall_motion",)
+    assert "akinesia, dyskinesia or dyssynchrony" in found.reason and "hypokinesia" in found.reason
+    assert verdict(80, 60, rv_wall_motion="abnormal").value == "none"
 
 
 def test_a_sex_without_cut_offs_is_unknown():

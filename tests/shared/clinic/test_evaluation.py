@@ -11,7 +11,7 @@ from fedheart.tasks.cmr.clinic import CLINIC
 from tests.hearts import CALIBRATION, LV, MYO, RV, STRUCTURES, beating, counted
 
 ALL = frozenset(STRUCTURES)
-BODY = {"height_cm": "180", "weight_kg": "80", "sex": "male", "rv_wall_motion": "abnormal"}
+BODY = {"height_cm": "180", "weight_kg": "80", "sex": "male", "rv_wall_motion": "akinesia"}
 
 
 def figures(predicted, reference, frames=(0, 1), columns=BODY, calibration=None, annotated=ALL):
@@ -115,11 +115,11 @@ def test_the_grade_is_compared_with_the_expert_and_the_diagnosis(cohort):
     expert, model, arvc, tables = cohort
     theirs, ours = (np.digitize(ml, [200, 220]) for ml in (expert, model))
     agreed, chance = (theirs == ours).mean(), (theirs[:, None] == ours).mean()
-    kappa, low, high = numbers(row_of(tables, "Task Force grade against the e")["Cohen's κ"])
+    kappa, low, high = numbers(row_of(tables, "2010 Task Force grade against the e")["Cohen's κ"])
     assert low < kappa < high < 1
     assert kappa == pytest.approx((agreed - chance) / (1 - chance), abs=0.005)
 
-    row = row_of(tables, "Task Force grade against the d", "Minor or major", "Automatic")
+    row = row_of(tables, "2010 Task Force grade against the d", "Minor or major", "Automatic")
     assert numbers(row["Sensitivity (%)"])[0] == round(100 * (ours[arvc] > 0).mean())
     assert numbers(row["Specificity (%)"])[0] == round(100 * (ours[~arvc] == 0).mean())
     wins = [((a > 0) == arvc) & ((b > 0) != arvc) for a, b in ((theirs, ours), (ours, theirs))]
@@ -128,8 +128,10 @@ def test_the_grade_is_compared_with_the_expert_and_the_diagnosis(cohort):
     assert float(row["McNemar p"]) == pytest.approx(mcnemar, abs=5e-4)
 
 
-def test_no_grade_is_compared_without_wall_motion():
-    assert not any("tfc" in name for name in patient([150, 50], [150, 50], rv_wall_motion="")[1])
+@pytest.mark.parametrize("motion", ["", "abnormal"])
+def test_no_grade_is_compared_without_wall_motion(motion):
+    figures = patient([150, 50], [150, 50], rv_wall_motion=motion)[1]
+    assert not any("tfc" in name for name in figures)
 
 
 def test_local_tests_are_scipys():

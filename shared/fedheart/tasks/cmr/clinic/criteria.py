@@ -6,12 +6,23 @@ from typing import Any
 
 from fedheart.tasks.clinic import Columns
 from fedheart.tasks.cmr.clinic.intervals import Belief
-from fedheart.tasks.cmr.clinic.measures import Values
+from fedheart.tasks.cmr.clinic.measures import Values, body_surface_m2
 from fedheart.tasks.findings import Verdict
 
 GRADES = ("none", "minor", "major")
 UNDETERMINED = "undetermined"
 EF, EDVI = "rv_ef_pct", "rv_edvi_ml_m2"
+
+WALL_MOTION = {
+    "normal": False,
+    "hypokinesia": False,
+    "akinesia": True,
+    "dyskinesia": True,
+    "dyssynchrony": True,
+    "aneurysm": True,  # A bulge that is akinetic or dyskinetic.
+}
+"""Whether each answer meets the criteria. A bare `abnormal` may be either, so it is no answer."""
+NEEDED = "regional akinesia, dyskinesia or dyssynchrony"
 
 EF_AT_MOST = {"major": 40, "minor": 45}
 EDVI_AT_LEAST = {"male": {"major": 110, "minor": 100}, "female": {"major": 100, "minor": 90}}
@@ -22,7 +33,7 @@ DECIMALS = 4
 
 # For each input, one value from every range that the criteria tell apart.
 RANGES: dict[str, tuple[Any, ...]] = {
-    "rv_wall_motion": ("normal", "abnormal"),
+    "rv_wall_motion": (False, True),
     "sex": ("male", "female"),
     EF: (35, 43, 50),
     EDVI: (85, 95, 105, 115),
@@ -45,13 +56,15 @@ def grade(values: Values, columns: Columns, beliefs: Mapping[str, Belief]) -> Ve
     missing = [name for name in RANGES if name not in known and _matters(name, known)]
     if EDVI in missing:
         missing.remove(EDVI)
-        missing += [name for name in ("height_cm", "weight_kg") if not columns.get(name)]
+        if body_surface_m2(columns) is None:  # Of a pair that does not fit, either may be wrong.
+            body = ("height_cm", "weight_kg")
+            missing += [name for name in body if not columns.get(name)] or body
         missing += ["rv_edv_ml"] if values["rv_edv_ml"] is None else []
     return Verdict(
         key="tfc",
-        name="ARVC Task Force Criteria, CMR part",
+        name="2010 ARVC Task Force Criteria, CMR part",
         value=_settled(known),
-        reason=_reason(known, missing),
+        reason=_reason(known, missing, columns.get("rv_wall_motion")),
         probabilities=_probabilities(known, beliefs),
         missing=tuple(missing),
     )
@@ -63,7 +76,7 @@ def lowest_grade(values: Values, columns: Columns) -> str:
 
 
 def cut_offs_that_apply(key: str, columns: Columns) -> list[int]:
-    if columns.get("rv_wall_motion") == "normal":
+    if WALL_MOTION.get(columns.get("rv_wall_motion", "")) is False:
         return []
     if key == EDVI and (sex := columns.get("sex", "")) in EDVI_AT_LEAST:
         return sorted(EDVI_AT_LEAST[sex].values())
@@ -72,13 +85,17 @@ def cut_offs_that_apply(key: str, columns: Columns) -> list[int]:
 
 def _known(values: Values, columns: Columns) -> Inputs:
     # A sex of `other` has no cut-offs of its own, so it counts as unknown.
-    recorded = {name: columns[name] for name in RANGES if columns.get(name) in RANGES[name]}
+    recorded: dict[str, Any] = (
+        {"sex": columns["sex"]} if columns.get("sex") in RANGES["sex"] else {}
+    )
+    if (motion := columns.get("rv_wall_motion", "")) in WALL_MOTION:
+        recorded["rv_wall_motion"] = WALL_MOTION[motion]
     measured = {key: round(x, DECIMALS) for key in CUT_OFFS if (x := values[key]) is not None}
     return {**recorded, **measured}
 
 
 def _grade(inputs: Inputs) -> str:
-    if inputs["rv_wall_motion"] == "abnormal":
+    if inputs["rv_wall_motion"]:
         for level in ("major", "minor"):
             if inputs[EF] <= EF_AT_MOST[level]:
                 return level
@@ -129,20 +146,24 @@ def _probabilities(known: Inputs, beliefs: Mapping[str, Belief]) -> dict[str, fl
     return chances
 
 
-def _reason(known: Inputs, missing: list[str]) -> str:
-    motion = known.get("rv_wall_motion")
-    if motion == "normal":
-        return "RV wall motion is normal, and both grades need a regional abnormality."
-    sentences = ["RV wall motion is abnormal."] if motion else []
+def _reason(known: Inputs, missing: list[str], motion: str | None) -> str:
+    meets = known.get("rv_wall_motion")
+    if meets is False:
+        return f"RV wall motion: {motion}. Both grades of the 2010 criteria need {NEEDED}."
+    sentences = [f"RV wall motion: {motion}, which meets the 2010 criteria."] if meets else []
     if EF in known:
         sentences.append(_describe_ef(known[EF]))
     if EDVI in known:
         sentences.append(_describe_edvi(known[EDVI], known.get("sex")))
     if missing:
         sentences.append(f"Missing: {', '.join(INPUT_NAMES[name] for name in missing)}.")
-    possible = _possible({**known, "rv_wall_motion": "abnormal"})
-    if "rv_wall_motion" in missing and len(possible) < len(GRADES):
-        sentences.append(f"With abnormal wall motion the grade would be {' or '.join(possible)}.")
+    if not meets:
+        sentences.append(f"Both grades of the 2010 criteria need {NEEDED}.")
+    if "rv_wall_motion" in missing:
+        if len(possible := _possible({**known, "rv_wall_motion": True})) < len(GRADES):
+            sentences.append(f"With one of those the grade would be {' or '.join(possible)}.")
+        if motion:
+            sentences.append(f"Say which it is: '{motion}' may also mean hypokinesia.")
     return " ".join(sentences)
 
 

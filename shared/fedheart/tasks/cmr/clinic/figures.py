@@ -173,7 +173,7 @@ def _function(
             low, high = beliefs[key].interval() if key in beliefs else (0.0, 0.0)
             yield f"{key}/covered", low <= reference <= high
             yield f"{key}/width", high - low
-    if "rv" in known and columns.get("rv_wall_motion"):
+    if "rv" in known and columns.get("rv_wall_motion") in criteria.WALL_MOTION:
         yield from _grades(values, columns)
 
 

@@ -113,8 +113,10 @@ def choose_phases(curve: np.ndarray, stated: Sequence[str | None] = ()) -> dict[
 
 
 def body_surface_m2(columns: Columns) -> float | None:
-    """Mosteller's formula."""
-    if not (columns.get("height_cm") and columns.get("weight_kg")):
+    """Mosteller's formula. None without a height and a weight that one patient can have."""
+    from fedheart.cases.columns import body_fault_in  # Every command loads this module.
+
+    if not (columns.get("height_cm") and columns.get("weight_kg")) or body_fault_in(columns):
         return None
     return math.sqrt(float(columns["height_cm"]) * float(columns["weight_kg"]) / 3600)
 

@@ -51,14 +51,14 @@ def pooled_tables(tally: Tally) -> list[Table]:
             tuple(_phases(own)),
         ),
         Table(
-            "Task Force grade against the expert's",
+            "2010 Task Force grade against the expert's",
             ("Method", "Patients", "Agreement (%)", "Cohen's κ", "Disagreements (expert → model)"),
             tuple(_grades(own)),
-            "For patients whose wall motion is recorded. A site leaves out a grade that too few "
-            "of its patients have.",
+            "For patients whose wall motion is recorded in the criteria's words. A site leaves out "
+            "a grade that too few of its patients have.",
         ),
         Table(
-            "Task Force grade against the diagnosis of ARVC",
+            "2010 Task Force grade against the diagnosis of ARVC",
             ("Grade", "Contours", "Sensitivity (%)", "Specificity (%)", "McNemar p"),
             tuple(_diagnosis(own)),
             "The exact McNemar test compares the model's right answers with the expert's.",
