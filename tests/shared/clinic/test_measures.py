@@ -53,10 +53,8 @@ def test_each_ventricle_has_its_own_phases():
 
 
 def test_frames_without_the_ventricle_are_not_systole():
-    values, findings = measured(counted(lv=[0, 150, 0, 60, 80], rv=[0, 150, 0, 60, 0]))
+    values, _ = measured(counted(lv=[0, 150, 0, 60, 80], rv=[0, 150, 0, 60, 0]))
     assert values["lv_ef_pct"] == values["rv_ef_pct"] == pytest.approx(60)
-    absent = [flag for flag in findings.flags if "absent" in flag]
-    assert absent == ["The RV is absent from 1 of 3 labelled frames."]
 
 
 def test_one_frame_gives_volumes_and_no_function():
@@ -79,18 +77,22 @@ def test_unknown_spacing_gives_ejection_fraction_alone():
 
 @pytest.mark.parametrize("phases", [{"ed": 1, "es": 0}, {"ed": 1, "es": 1}])
 def test_phases_that_cannot_be_right_give_no_ejection_fraction(phases):
-    values, findings = measured(counted(rv=[150, 60]), key_frames={"rv": phases})
+    values, _ = measured(counted(rv=[150, 60]), key_frames={"rv": phases})
     assert values["rv_ef_pct"] is None
-    assert any("Check the phases" in flag for flag in findings.flags)
 
 
-def test_a_skipped_slice_and_a_short_stack_are_flagged():
-    labels = beating()
-    assert not measured(Segmentation(labels, STRUCTURES, (2, 2, 10)))[1].flags
-    labels[:, :, 2, 0][labels[:, :, 2, 0] == LV] = 0
-    cine = Segmentation(labels[..., [0, 2]], STRUCTURES, (2, 2, 10))
-    *_, short, skipped = measured(cine)[1].flags
-    assert "only 3 of 6 slices" in short and skipped == "The LV skips slice 3 at ED."
+def test_a_height_and_weight_from_two_sources_that_do_not_fit_index_nothing():
+    columns = {"height_cm": "65", "weight_kg": "49", "sex": "female", "rv_wall_motion": "akinesia"}
+    values, findings = measured(counted(lv=[130, 50], rv=[130, 50]), columns=columns)
+    assert values["bsa_m2"] is values["rv_edvi_ml_m2"] is None
+    (grade,), (flag,) = findings.verdicts, findings.flags
+    assert (grade.value, grade.missing) == ("undetermined", ("height_cm", "weight_kg"))
+    assert "inches (165 cm)" in flag
+
+
+def test_the_findings_name_their_methods():
+    methods = " ".join(measured(counted(lv=[150, 60]))[1].methods)
+    assert all(word in methods for word in ("2010", "Mosteller", "Papillary"))
 
 
 @given(st.permutations(range(3)), st.booleans())

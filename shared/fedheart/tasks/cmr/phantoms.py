@@ -11,6 +11,8 @@ from scipy import ndimage
 
 RV, MYO, LV = 1, 2, 3
 FIELD_OF_VIEW_MM = 230
+RV_DESCENT = 0.09
+"""How far the tricuspid valve moves towards the apex in systole, as a share of the length."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ def _heart(
     outside = np.sqrt(cavity**2 + muscle_area) * taper(1.08)
     cavity = cavity * taper(0.98)
     rv_size = heart.rv_radius * (1 - contraction * (1 - heart.rv_squeeze)) * taper(0.9)
+    rv_size = rv_size * np.clip(1 + (depth - RV_DESCENT * contraction) / (RV_DESCENT / 2), 0, 1)
     from_rv = plane + 0.8 * outside
     labels = np.zeros(plane.shape, np.uint8)
     labels[np.hypot(from_rv.real, from_rv.imag / 1.25) < rv_size] = RV

@@ -2,13 +2,21 @@
 
 from fedheart.tasks.clinic import Clinic, Part, Question, on_demand
 from fedheart.tasks.cmr import axes
-from fedheart.tasks.cmr.clinic import assessment, codes, features, figures, intervals
+from fedheart.tasks.cmr.clinic import (
+    assessment,
+    checks,
+    codes,
+    criteria,
+    features,
+    figures,
+    intervals,
+)
 
 
 class CmrClinic(Clinic):
     joins_scans = True
     questions = (
-        Question("rv_wall_motion", "RV wall motion", ("normal", "abnormal")),
+        Question("rv_wall_motion", "Regional RV wall motion", tuple(criteria.WALL_MOTION)),
         Question("sex", "Sex", ("female", "male")),
         Question("height_cm", "Height (cm)"),
         Question("weight_kg", "Weight (kg)"),
@@ -18,6 +26,7 @@ class CmrClinic(Clinic):
     procedure = codes.CARDIAC_MRI
     colours = codes.COLOURS
     feature_names = features.NAMES
+    checks = checks.CHECKS
 
     slice_axis = staticmethod(axes.slice_axis)
     assess = staticmethod(assessment.assess)

@@ -10,7 +10,6 @@ from fedheart.tasks.cmr.clinic.anatomy import VENTRICLES, frames_of, slices_from
 from fedheart.tasks.cmr.clinic.intervals import Belief, beliefs_of, spreads
 from fedheart.tasks.cmr.clinic.measures import (
     QUANTITIES,
-    Values,
     Volumes,
     body_surface_m2,
     function_of,
@@ -21,10 +20,12 @@ from fedheart.tasks.findings import Findings, Landmark, Measure
 
 DIAGNOSIS_TITLES = {"NOR": "normal", "MINF": "previous infarction", "RV": "abnormal RV"}
 """For those of ACDC's groups that go by no usual abbreviation."""
-PLAUSIBLE_EDV_ML = (20, 800)
-MIN_SLICES = 4
-MAX_STROKE_MISMATCH = 0.35
-"""Of the larger stroke volume. Without a leak or shunt, the two ventricles eject the same."""
+METHODS = (
+    "The grade is the CMR part of the 2010 Task Force Criteria for ARVC.",
+    "Body surface area (BSA) is by Mosteller's formula.",
+    "Papillary muscles and trabeculae count as the contours have them. A model follows its "
+    "training labels, and ACDC's count them as blood pool, not as mass.",
+)
 
 
 def assess(
@@ -47,16 +48,12 @@ def assess(
     return Findings(
         measures=tuple(measures),
         verdicts=(criteria.grade(values, columns, beliefs),),
-        flags=(
-            *_near_cut_offs(beliefs, columns),
-            *_gaps_in_time(volumes, exam[0].unlearnt),
-            *_implausible(values),
-            *_gaps_in_space(exam, volumes),
-        ),
+        flags=(*_near_cut_offs(beliefs, columns), *_why_absent(exam[0], volumes, columns)),
         key_frames={v: dict(phases) for v, phases in volumes.phases.items() if phases},
         curves_ml={v: tuple(curves[v].tolist()) for v in VENTRICLES if v in curves},
         landmarks=tuple(_landmarks(exam, volumes)),
         titles=DIAGNOSIS_TITLES,
+        methods=METHODS,
     )
 
 
@@ -92,58 +89,26 @@ def _near_cut_offs(beliefs: Mapping[str, Belief], columns: Columns) -> Iterator[
             near = [f"{x} {quantity.unit}".replace(" %", "%") for x in cut_offs if low <= x <= high]
             if near:
                 yield (
-                    f"RV {quantity.name} is near a Task Force cut-off: its interval includes "
-                    f"{' and '.join(near)}. Check the basal slice."
+                    f"RV {quantity.name} is near a 2010 Task Force cut-off: its interval "
+                    f"includes {' and '.join(near)}. Check the basal slice."
                 )
 
 
-def _gaps_in_time(volumes: Volumes, unlearnt: frozenset[str]) -> Iterator[str]:
+def _why_absent(drawn: Segmentation, volumes: Volumes, columns: Columns) -> Iterator[str]:
+    """What cannot be measured. Why a measure may be wrong is for `checks` to say."""
+    from fedheart.cases.columns import body_fault_in  # Every command loads this module.
+
     if not volumes.scaled:
         yield "The voxel size is unknown, so there are no volumes."
-    labelled = np.count_nonzero(sum(volumes.curves.values()))
-    if labelled == 1:
+    if fault := body_fault_in(columns):
+        yield f"{fault} Until then, nothing is indexed to body surface area."
+    if np.count_nonzero(sum(volumes.curves.values())) == 1:
         yield "Only one frame is labelled: ejection fraction needs both ED and ES."
     for v in volumes.phases:
-        held = np.count_nonzero(volumes.curves[v])
-        edv, esv = volumes.at(v, "ed"), volumes.at(v, "es")
-        if not held and v in unlearnt:
+        if v in drawn.unlearnt:
             yield f"This model was not trained to find the {v.upper()}."
-        elif not held:
-            yield f"No {v.upper()} was found."
-        elif held < labelled:
-            yield f"The {v.upper()} is absent from {labelled - held} of {labelled} labelled frames."
-        if edv and esv and esv >= edv:
-            yield f"The {v.upper()} is no smaller at ES than at ED. Check the phases."
-
-
-def _implausible(values: Values) -> Iterator[str]:
-    low, high = PLAUSIBLE_EDV_ML
-    for v in VENTRICLES:
-        if (edv := values[f"{v}_edv_ml"]) and not low <= edv <= high:
-            yield f"{v.upper()} EDV is outside {low} to {high} ml. Check labels and voxel size."
-    left, right = values["lv_sv_ml"], values["rv_sv_ml"]
-    if left and right and abs(left - right) > MAX_STROKE_MISMATCH * max(left, right):
-        yield (
-            f"Stroke volumes differ (LV {left:.0f} ml, RV {right:.0f} ml): a contour error, "
-            "regurgitation or a shunt."
-        )
-
-
-def _gaps_in_space(exam: Sequence[Segmentation], volumes: Volumes) -> Iterator[str]:
-    frames = frames_of(exam)
-    for v, phases in volumes.phases.items():
-        for phase, frame in phases.items():
-            scan, t = frames[frame]
-            held = (scan.labels[..., t] == value_of(v, scan.structures)).any(axis=(0, 1))
-            first, last = np.flatnonzero(held)[[0, -1]]
-            if phase == "ed" and held.sum() < MIN_SLICES:
-                yield (
-                    f"The {v.upper()} is on only {held.sum()} of {held.size} slices at ED. The "
-                    "measures need a stack that covers it from base to apex."
-                )
-            if not held[first:last].all():
-                skipped = first + np.argmin(held[first:last]) + 1
-                yield f"The {v.upper()} skips slice {skipped} at {phase.upper()}."
+        elif drawn.sample_voxels is None and not volumes.curves[v].any():
+            yield f"No {v.upper()} is labelled."
 
 
 def _landmarks(exam: Sequence[Segmentation], volumes: Volumes) -> Iterator[Landmark]:

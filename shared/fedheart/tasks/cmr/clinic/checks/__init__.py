@@ -1,0 +1,26 @@
+"""Quality control of a cine CMR exam. docs/cmr.md lists each limit, and what it catches.
+
+The limits were set on ACDC's training and validation patients. Every check also runs on labels
+alone, and then leaves out what needs the images, the headers or the samples.
+"""
+
+from fedheart.tasks.cmr.clinic.checks import contours, coverage, cycle, function, geometry
+from fedheart.tasks.quality import Check
+
+CHECKS: tuple[Check, ...] = (
+    cycle.is_a_cine,
+    cycle.covers_the_heartbeat,
+    geometry.spacing_is_true,
+    geometry.slices_are_distinct,
+    geometry.phases_share_a_stack,
+    coverage.has_enough_slices,
+    coverage.reaches_base_and_apex,
+    coverage.lies_within_the_image,
+    contours.ventricles_are_found,
+    contours.samples_agree,
+    contours.lv_is_a_walled_circle,
+    contours.slices_follow_on,
+    function.ventricles_eject,
+    function.sizes_are_human,
+    function.weight_is_in_kilograms,
+)
