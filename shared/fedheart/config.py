@@ -67,17 +67,27 @@ def validate(record: type[R], values: Mapping[str, Any], source: str) -> R:
         raise FedheartError(f"{source}: {'; '.join(faults)}") from None
 
 
+def read_text(path: Path, *, remedy: str = "Save it again as UTF-8.") -> str:
+    """A file that a user wrote, in UTF-8 with or without a byte order mark."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise FedheartError(f"{path} is not UTF-8 text, from line {line}. {remedy}") from None
+    if "\0" in text:  # UTF-16 without its mark is also valid UTF-8.
+        raise FedheartError(f"{path} is not UTF-8 text. {remedy}")
+    return text
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """Parse a TOML file of at most `MAX_FILE_BYTES`."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise FedheartError(f"{path} is over 1 MiB, the limit for a settings file.")
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_text(path)
         return tomllib.loads(text)
     except OSError as error:
         raise FedheartError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise FedheartError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FedheartError(f"{path} is not valid TOML: {error}.{_odd(text, error)}") from None
 

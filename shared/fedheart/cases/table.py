@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fedheart.cases.columns import COLUMNS, clean_columns
+from fedheart.config import read_text
 from fedheart.errors import FedheartError
 from fedheart.scans.scan import reading
 
@@ -108,11 +109,7 @@ def _column_name(cell: str) -> str:
 
 def _separations(path: Path) -> list[Iterable[Sequence[str]]]:
     """The file as each separator would split it."""
-    from charset_normalizer import from_path
-
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise FedheartError("it is not text. Save it as CSV in UTF-8.")
+    text = read_text(path, remedy='Save it again as "CSV UTF-8", or as an .xlsx workbook.')
     return [
         csv.reader(
             io.StringIO(f"{text}{_END}", newline=None), delimiter=mark, skipinitialspace=True

@@ -25,8 +25,8 @@ ROWS = [
     [
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r").encode("cp1252"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", "\t").encode(),
         ("sep=;\n" + CLEAN.replace(",", ";").replace(".", ",")).encode(),
         ("Our patients, 2024\n\n" + CLEAN.replace("\n", "\n,,,,\n")).encode(),
         "Patient ID, Sex ,Height (cm),SPLIT,Centre,\n"
@@ -36,6 +36,19 @@ ROWS = [
 def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
     (path := tmp_path / "cases.csv").write_bytes(content)
     assert read_table(path) == ROWS
+
+
+@pytest.mark.parametrize("patient", ["Ω7", "ΑΒΓ-12", "Иванов", "пац_7", "Ø", "李7"])
+def test_an_identifier_in_any_script_is_read_as_written(tmp_path, patient):
+    (path := tmp_path / "cases.csv").write_bytes(f"case,patient\na,{patient}\n".encode())
+    assert read_table(path) == [{"case": "a", "patient": patient}]
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16", "utf-16-le"])
+def test_a_table_in_another_encoding_is_refused_with_the_remedy(tmp_path, encoding):
+    (path := tmp_path / "cases.csv").write_bytes("case,patient\na,Иванов\n".encode(encoding))
+    with pytest.raises(FedheartError, match=r'cases\.csv is not UTF-8 text.*"CSV UTF-8"'):
+        read_table(path)
 
 
 def test_a_workbook_reads_as_it_shows(tmp_path):
