@@ -5,8 +5,11 @@ import re
 import shutil
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from fedheart.cases.names import persons_in, words_of
+from fedheart.config import read_text
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
 from fedheart.protocol.store import read_record, write_record
@@ -27,18 +30,30 @@ class OptOuts:
     keys: frozenset[str]
 
     def __contains__(self, patient: object) -> bool:
-        return isinstance(patient, str) and _key(patient) in self.keys
+        """The list may name a patient's scan, as `ED_p7`, or the person in `cine_p7`."""
+        if not isinstance(patient, str) or not self.keys:
+            return False
+        whole, *shorter = _readings(patient)
+        return whole in self._any_reading or not self._whole.isdisjoint(shorter)
+
+    @cached_property
+    def _whole(self) -> set[tuple[str, ...]]:
+        return {_readings(key)[0] for key in self.keys}
+
+    @cached_property
+    def _any_reading(self) -> set[tuple[str, ...]]:
+        return {reading for key in self.keys for reading in _readings(key)}
+
+
+def _readings(patient: str) -> list[tuple[str, ...]]:
+    """Without punctuation, since a file's name has `_` for a space or a slash."""
+    keys = map(_key, (patient, *persons_in(patient)))
+    return [words_of(key) or (key,) for key in keys]
 
 
 def _text(site: Path) -> str:
     path = site / LIST_NAME
-    try:
-        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise FedheartError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
-    return text
+    return read_text(path) if path.exists() else ""
 
 
 def read_opt_outs(site: Path) -> OptOuts:
@@ -67,7 +82,7 @@ def opt_out(site: Path, patient: str) -> list[SiteRun]:
     """
     if not _key(patient) or not patient.isprintable():
         raise FedheartError("Give the patient's identifier, as the data set has it.")
-    if patient not in read_opt_outs(site):
+    if _key(patient) not in read_opt_outs(site).keys:
         lines = [*_text(site).splitlines(), patient.strip(), ""]
         write_atomically(site / LIST_NAME, "\n".join(lines), private=True)
     with working(site):

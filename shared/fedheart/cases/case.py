@@ -54,6 +54,8 @@ class CaseIndex:
     folder: Path
     passed_over: tuple[Skipped, ...] = ()
     """Scouts, other views and stray files. Unlike what is left out, they are no fault."""
+    whose: Mapping[str, tuple[str, tuple[Path, ...]]] = field(default_factory=dict)
+    """By the name of what is left out, its patient and files, where they are known."""
 
     def only(self, patients: Collection[str]) -> "CaseIndex":
         return replace(self, cases=tuple(case for case in self.cases if case.patient in patients))
@@ -68,6 +70,8 @@ class Entry:
     label_files: tuple[Path, ...] = ()
     columns: dict[str, str] = field(default_factory=dict)
     mask_names: dict[Path, str] = field(default_factory=dict)
+    doubt: str | None = None
+    """Why its name does not settle whose it is, and the remedy."""
 
 
 @dataclass
@@ -79,6 +83,16 @@ class Listing:
     left_out: list[LeftOut] = field(default_factory=list)
     label_values: dict[str, int] = field(default_factory=dict)
     passed_over: list[Skipped] = field(default_factory=list)
+    whose: dict[str, tuple[str, tuple[Path, ...]]] = field(default_factory=dict)
+
+    def leave_out(self, name: str, reason: str, patient: str, *files: Path) -> None:
+        """`reason` is a sentence on the cause, and then the remedy."""
+        self.left_out.append(LeftOut(name, reason))
+        self.whose[name] = patient, files
+
+    def drop(self, entry: Entry, reason: str) -> None:
+        files = entry.image.path, *entry.label_files
+        self.leave_out(entry.name, reason, entry.columns["patient"], *files)
 
 
 def split_of(patient: str) -> Split:

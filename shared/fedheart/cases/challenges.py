@@ -3,9 +3,11 @@
 import re
 from pathlib import Path
 
-from fedheart.cases.case import Entry, LeftOut, Listing
+from fedheart.cases.case import Entry, Listing
 from fedheart.cases.columns import clean_columns
+from fedheart.cases.names import bare_name
 from fedheart.cases.table import read_rows
+from fedheart.config import read_text
 from fedheart.errors import FedheartError
 from fedheart.scans.find import Survey
 from fedheart.scans.formats import stem_of
@@ -19,6 +21,8 @@ _ACDC_COLUMNS = {"group": "diagnosis", "height": "height_cm", "weight": "weight_
 _MNMS_NAME = re.compile(r"(.+)_(?:sa|SA_(ED|ES))")
 _MNMS_KEYS = ("external_code", "subject_code")
 _MNMS_COLUMNS = {"pathology": "diagnosis", "disease": "diagnosis", "vendorname": "vendor"}
+_MNMS2_DIAGNOSES = {"LV": "DCM", "DLV": "DCM", "ARR": "ARVC"}
+"""Its dilated left ventricles, and its arrhythmogenic cardiomyopathy, which dilates the RV."""
 
 
 def acdc(folder: Path, found: Survey) -> Listing | None:
@@ -34,11 +38,13 @@ def acdc(folder: Path, found: Survey) -> Listing | None:
         try:
             columns = _acdc_columns(image.with_name("Info.cfg"), int(match[2]))
         except FedheartError as error:
-            listing.left_out.append(LeftOut(scan.name, str(error)))
+            listing.leave_out(scan.name, str(error), match[1], image.with_name("Info.cfg"))
             continue
         columns["patient"] = match[1]
         listing.entries.append(Entry(scan.name, scan, (label,) if label else (), columns))
-    listing.left_out += (LeftOut(str(path), "its image is missing") for path in labels.values())
+    for (_, name), path in labels.items():
+        reason = "its image is missing. Put it back, or remove the labels"
+        listing.leave_out(str(path), reason, bare_name(name), path)
     return listing
 
 
@@ -46,7 +52,7 @@ def _acdc_columns(path: Path, frame: int) -> dict[str, str]:
     if not path.exists():
         return {}
     with reading(path):
-        lines = (line.partition(":") for line in path.read_text("utf-8-sig").splitlines())
+        lines = (line.partition(":") for line in read_text(path).splitlines())
         info = {key.strip().lower(): value.strip() for key, _, value in lines}
         columns = {column: info.get(key, "") for key, column in _ACDC_COLUMNS.items()}
         for phase in ("ed", "es"):
@@ -77,7 +83,7 @@ def mnms(folder: Path, found: Survey) -> Listing | None:
                 # M&Ms counts frames from 0.
                 phases = {phase: str(int(float(frame)) + 1) for phase, frame in frames.items()}
         except FedheartError as error:
-            listing.left_out.append(LeftOut(scan.name, str(error)))
+            listing.leave_out(scan.name, str(error), match[1], scan.path)
             continue
         if match[2] or not phases:
             listing.entries.append(Entry(scan.name, scan, label_files, columns))
@@ -95,13 +101,15 @@ def _mnms_table(folder: Path) -> dict[str, dict[str, str]]:
     table = {}
     for path in sorted(folder.glob("[!.]*.csv")):
         with path.open("rb") as file:  # Its name changes from one release to the next.
-            if not re.search(rb"(?i)(external|subject).code", file.read(4096)):
+            if not re.search(rb"(?i)(external|subject).code", file.read(4096).replace(b"\0", b"")):
                 continue
         for _, row in read_rows(path, _MNMS_KEYS):
             code = row.pop(_MNMS_KEYS[0], "") or row.pop(_MNMS_KEYS[1], "")
             for theirs, ours in _MNMS_COLUMNS.items():
                 if theirs in row:
                     row[ours] = row.pop(theirs)
+            if (said := row.get("diagnosis", "")).upper() in _MNMS2_DIAGNOSES:
+                row |= {"diagnosis": _MNMS2_DIAGNOSES[said.upper()], "disease": said}
             table[code.lstrip("0")] = row
     return table
 

@@ -15,13 +15,14 @@ from fedheart.cases.frames import labelled_frames, names_segments
 from fedheart.cases.label_values import HOW_TO_NAME, checked_label_values, described
 from fedheart.cases.masks import attach_masks, mask_columns
 from fedheart.cases.matching import apply_table
+from fedheart.cases.patients import join_spellings, name_patients
 from fedheart.cases.share import read_share
-from fedheart.cases.table import find_table, read_table
+from fedheart.cases.table import Row, find_table, read_table
 from fedheart.errors import FedheartError
 from fedheart.scans.find import survey
 from fedheart.scans.scan import safe_name
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it when the same files would give other arrays, so that prepared data is made anew."""
 _DESCRIPTIONS = ("/info.cfg", "/cases.csv", "/cases.tsv", "/cases.xlsx", "/dataset.json")
 
@@ -36,7 +37,8 @@ def index_cases(
     """List the cases of a data folder, at least one, without reading any image's pixels.
 
     `label_values` replace those that the layout implies. `cache_dir` keeps the DICOM index.
-    Without `labels`, label files are ignored, and every case is unlabelled.
+    Without `labels`, label files are ignored, and every case is unlabelled. As nothing is then
+    learnt or scored, names that may or may not be one person's count as several people's.
     """
     folder = Path(folder).absolute()
     if not folder.is_dir():
@@ -48,6 +50,7 @@ def index_cases(
 
     listing = _list(folder, cache_dir, labels)
     attach_masks(listing, folder)
+    join_spellings(listing.entries)
     values = (
         checked_label_values(label_values or listing.label_values or described(folder))
         if labels
@@ -61,10 +64,12 @@ def index_cases(
     cases: list[Case] = []
     for entry in listing.entries:
         try:
+            if entry.doubt and labels:
+                raise FedheartError(entry.doubt)
             cases += list(_cases(entry, splits, values))
         except FedheartError as error:
-            listing.left_out.append(LeftOut(entry.name, str(error)))
-    cases = _distinct(cases, listing.left_out)
+            listing.drop(entry, str(error))
+    cases = _distinct(cases, listing)
     if not cases:
         why = "".join(
             f"\n  {name}: {reason}" for name, reason in (listing.left_out + listing.passed_over)[:5]
@@ -80,6 +85,7 @@ def index_cases(
         listing.layout,
         folder,
         tuple(listing.passed_over),
+        listing.whose,
     )
 
 
@@ -93,12 +99,12 @@ def _list(folder: Path, cache_dir: Path | None, labels: bool) -> Listing:
             for column in ("label", *mask_columns(row)):
                 row.pop(column, None)
     if names_images and (names_labels or not labels):
-        return layouts.listed(folder, rows, cache_dir)
+        return _listed(folder, rows, cache_dir)
     found = survey(folder, cache_dir)
     if not labels:
         found.labels, found.segmentations = [], {}
     if names_images and not (found.labels or found.segmentations):
-        return layouts.listed(folder, rows, cache_dir)
+        return _listed(folder, rows, cache_dir)
     listing = (
         layouts.nnunet(folder, found)
         or challenges.acdc(folder, found)
@@ -109,8 +115,15 @@ def _list(folder: Path, cache_dir: Path | None, labels: bool) -> Listing:
     used = {entry.image.name for entry in listing.entries} | {name for name, _ in listing.left_out}
     others = (scan for scan in found.scans if scan.name not in used)
     listing.passed_over += (LeftOut(s.paths[0], "not a case of this layout") for s in others)
+    name_patients(listing.entries, folder, [row["patient"] for row in rows if "patient" in row])
     if table and rows:
         apply_table(listing, rows, table)
+    return listing
+
+
+def _listed(folder: Path, rows: list[Row], cache_dir: Path | None) -> Listing:
+    listing = layouts.listed(folder, rows, cache_dir)
+    name_patients(listing.entries, folder)
     return listing
 
 
@@ -164,7 +177,7 @@ def _stamp(files: tuple[Path, ...], interpretation: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def _distinct(cases: list[Case], left_out: list[LeftOut]) -> list[Case]:
+def _distinct(cases: list[Case], listing: Listing) -> list[Case]:
     """Tell the frames of one scan apart by name, and drop what is listed twice."""
     counts = Counter(case.name for case in cases)
     by_name = defaultdict(list)
@@ -175,7 +188,8 @@ def _distinct(cases: list[Case], left_out: list[LeftOut]) -> list[Case]:
     kept = []
     for name, (first, *others) in sorted(by_name.items()):
         if any((other.stamp, other.columns) != (first.stamp, first.columns) for other in others):
-            left_out.append(LeftOut(name, "several cases have this name. Give each its own"))
+            reason = "several cases have this name. Give each its own"
+            listing.leave_out(name, reason, first.patient, first.image.path, *first.label_files)
         else:
             kept.append(first)
     return kept

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedheart.cases.case import Entry, LeftOut, Listing
-from fedheart.cases.names import columns_in_name
+from fedheart.cases.case import Case, Entry, Listing
+from fedheart.cases.names import bare_name
 from fedheart.cases.table import Row
 from fedheart.errors import FedheartError
 from fedheart.scans.find import Survey, find_scan
-from fedheart.scans.formats import LABEL_ENDING, LABEL_FOLDERS, format_of, stem_of
+from fedheart.scans.formats import LABEL_ENDING, LABEL_FOLDERS, format_of, stem_of, suffix_of
 from fedheart.scans.scan import ScanRef, safe_name
 
 _IMAGE_FOLDERS = ("images", "imagestr", "imagests")
@@ -54,11 +54,28 @@ def paired(folder: Path, found: Survey, channel: str = "") -> Listing:
             name = safe_name(Path(place).name)
         if not referring and labels and (len(labels) > 1 or sharing[place] > 1):
             reason = f"several scans or label files share its name ({labels[0]}). Keep one of each"
-            listing.left_out.append(LeftOut(name, reason))
+            listing.leave_out(name, reason, scan.patient or bare_name(name), scan.path, *labels)
         else:
-            listing.entries.append(Entry(name, scan, tuple(labels), _known_of(scan, name)))
-    listing.left_out += (LeftOut(str(path), "no scan matches these labels") for path in unused)
+            listing.entries.append(Entry(name, scan, tuple(labels), _known_of(scan)))
+    for path in unused:
+        reason = "no scan matches these labels. Give them their scan's name, or add the scan"
+        listing.leave_out(str(path), reason, bare_name(LABEL_ENDING.sub("", stem_of(path))), path)
     return listing
+
+
+def usual_labels(case: Case, layout: str) -> str:
+    """What to do so that `case` has labels."""
+    image = case.image.path
+    if layout == "case table":
+        return "Name its labels in the `label` column of the case table"
+    if format_of(image) == "dicom":
+        return "Put its DICOM SEG in the data folder"
+    suffix = ".png" if format_of(image) == "picture" else suffix_of(image.name)
+    if image.parent.name.lower() not in _IMAGE_FOLDERS:
+        return f"Save its labels as {image.with_name(f'{stem_of(image)}_gt{suffix}')}"
+    folder = image.parent.with_name(f"labels{image.parent.name[len('images') :]}")
+    name = stem_of(image).removesuffix("_0000" if layout == "nnU-Net" else "")
+    return f"Save its labels as {folder / name}{suffix}"
 
 
 def _in_image_folder(scan: ScanRef, folder: Path) -> bool:
@@ -84,9 +101,8 @@ def _beside(scan: ScanRef, place: str) -> str:
     return f"{place.rpartition('/')[0]}/{scan.name.lower()}".lstrip("/")
 
 
-def _known_of(scan: ScanRef, name: str) -> dict[str, str]:
-    columns = columns_in_name(name) | dict(scan.columns)
-    return columns | {"patient": scan.patient} if scan.patient else columns
+def _known_of(scan: ScanRef) -> dict[str, str]:
+    return dict(scan.columns) | ({"patient": scan.patient} if scan.patient else {})
 
 
 def listed(folder: Path, rows: list[Row], cache_dir: Path | None) -> Listing:
@@ -97,20 +113,22 @@ def listed(folder: Path, rows: list[Row], cache_dir: Path | None) -> Listing:
     for row in rows:
         try:
             if "image" not in row:
-                raise FedheartError("its row in the case table names no image")
+                raise FedheartError("its row in the case table names no image. Fill in `image`")
             if row["image"] not in scans:
                 scans[row["image"]] = find_scan(_file(folder, row, "image"), cache_dir)
             sound.append((row, (_file(folder, row, "label"),) if "label" in row else ()))
         except FedheartError as error:
             name = row.get("case") or row.get("image") or row.get("patient", "a row")
-            listing.left_out.append(LeftOut(name, str(error)))
+            patient = row.get("patient") or bare_name(stem_of(Path(name)))
+            files = (folder / row[column] for column in ("image", "label") if column in row)
+            listing.leave_out(name, str(error), patient, *files)
     sharing = Counter(scan.name for scan in scans.values())
     for row, labels in sound:
         scan = scans[row["image"]]
         # Files may all be named alike, as in 007/image.nii.gz. Then their folders tell them apart.
         parents = scan.path.parts[-3:-1] if sharing[scan.name] > 1 else ()
         name = row.get("case") or "_".join((*parents, scan.name))
-        listing.entries.append(Entry(name, scan, labels, _known_of(scan, name) | row))
+        listing.entries.append(Entry(name, scan, labels, _known_of(scan) | row))
     return listing
 
 
@@ -119,4 +137,4 @@ def _file(folder: Path, row: Mapping[str, str], column: str) -> Path:
     for candidate in (path, folder / f"{column}s" / row[column]):
         if os.path.exists(candidate):  # noqa: PTH110  (Path.exists raises on an absurd name.)
             return candidate
-    raise FedheartError(f"{path} does not exist. Correct `{column}` in the case table.")
+    raise FedheartError(f"{path} does not exist. Add it, or correct `{column}` in the case table.")

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from fedheart.cases.case import Entry, LeftOut, Listing
+from fedheart.cases.case import Entry, Listing
+from fedheart.cases.names import bare_name
 from fedheart.cases.table import Row
 from fedheart.errors import FedheartError
 from fedheart.scans.formats import stem_of
@@ -18,6 +19,7 @@ def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
         for kind, name in (("case", entry.name), ("patient", entry.columns["patient"])):
             for spelling in dict.fromkeys((name, _loosely(name))):
                 known[kind][spelling].append(number)
+        known["patient"][f"~{_loosely(bare_name(entry.columns['patient']))}"].append(number)
 
     of_patient: dict[int, Row] = {}
     of_case = defaultdict[int, list[Row]](list)
@@ -26,7 +28,7 @@ def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
         named = row.get("case") or row.get("image", "").replace("\\", "/")
         name = stem_of(Path(named)) if named else row.get("patient", "")
         kinds = ("case", "patient") if named else ("patient",)
-        spellings = (name, _loosely(name))
+        spellings = (name, _loosely(name), f"~{_loosely(name)}")
         kind, numbers = next(
             ((k, known[k][s]) for k in kinds for s in spellings if name and s in known[k]), ("", [])
         )
@@ -35,10 +37,10 @@ def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
         elif len({listing.entries[n].columns["patient"] for n in numbers}) == 1:
             _add_to_patient(of_patient, numbers, listing.entries, row, table)
         else:
-            unmatched.append(LeftOut(name or "a row", f"its row in {table.name} matches no scan"))
+            unmatched.append((name or "a row", row.get("patient") or bare_name(name)))
     if not of_case and not of_patient and listing.entries:
         raise FedheartError(
-            f"No row of {table} matches a scan: it has {unmatched[0].name!r}, and the folder has "
+            f"No row of {table} matches a scan: it has {unmatched[0][0]!r}, and the folder has "
             f"cases such as {listing.entries[0].name!r}. Correct its `case` or `patient` column."
         )
 
@@ -48,12 +50,16 @@ def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
     for number, entry in enumerate(listing.entries):
         if decides and number not in of_case and number not in of_patient:
             reason = f"it has no row in {table.name}, which says whose it is. Add one"
-            listing.left_out.append(LeftOut(entry.name, reason))
+            listing.drop(entry, reason)
             continue
         columns = entry.columns | of_patient.get(number, {})
-        entries += (replace(entry, columns=columns | row) for row in of_case.get(number, [{}]))
+        for row in of_case.get(number, [{}]):
+            doubt = None if "patient" in row else entry.doubt
+            entries.append(replace(entry, columns=columns | row, doubt=doubt))
     listing.entries = entries
-    listing.left_out += unmatched
+    for name, patient in unmatched:
+        reason = f"its row in {table.name} matches no scan. Correct the name, or add the scan"
+        listing.leave_out(name, reason, patient, table)
 
 
 def _add_to_patient(

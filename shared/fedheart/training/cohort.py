@@ -19,6 +19,7 @@ from torch import Tensor
 from fedheart import __version__
 from fedheart.atlases import Atlases
 from fedheart.cases import Case, LeftOut, LoadedCase
+from fedheart.cases.copies import leaks, pixel_digest
 from fedheart.config import Record, validate
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
@@ -34,6 +35,7 @@ class _Facts(Record):
     geometry: Geometry
     annotated: tuple[str, ...]
     shown: tuple[str, ...]
+    pixels: str | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,11 @@ class Cohort:
                 self.cases.append(case)
             except FedheartError as error:
                 self.left_out.append(LeftOut(case.name, str(error)))
+        leaked = leaks((case, self._facts[case.stamp].pixels) for case in self.cases)
+        self.left_out += (
+            LeftOut(c.name, leaked[c.patient]) for c in self.cases if c.patient in leaked
+        )
+        self.cases = [case for case in self.cases if case.patient not in leaked]
         kept = {self._folder(case) for case in self.cases}
         for folder in set(cache.glob("*")) - kept:
             shutil.rmtree(folder)
@@ -158,7 +165,8 @@ class Cohort:
                 raise FedheartError(
                     f"Its diagnosis has no atlas. Record one of {', '.join(known)}."
                 )
-        path = self._folder(case) / f"{_digest(study.task, structures, study.atlases)}.json"
+        key = _digest(study.task, structures, study.atlases, list(_Facts.model_fields))
+        path = self._folder(case) / f"{key}.json"
         if path.exists():
             return _Facts.model_validate_json(path.read_bytes())
         loaded = self.task.load(case, structures)
@@ -174,6 +182,7 @@ class Cohort:
             geometry=_geometry(loaded.scan.data.shape[:3], loaded.scan.spacing_mm),
             annotated=tuple(sorted(loaded.annotated)),
             shown=tuple(structures[value - 1] for value in values if value),
+            pixels=pixel_digest(loaded.scan),
         )
         write_atomically(path, facts.model_dump_json(), private=True)
         return facts

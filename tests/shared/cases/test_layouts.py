@@ -8,6 +8,7 @@ import pytest
 from fedheart.cases import deal_out, index_cases, load_case, parse_label_values, split_of
 from fedheart.cases.names import columns_in_name
 from fedheart.errors import FedheartError
+from fedheart.tasks import get_task
 from tests.dicom_files import cine, export, ras_affine, voxels
 from tests.scan_files import LABELS, STRUCTURES, heart, noise, pairs, save
 
@@ -79,6 +80,20 @@ def test_the_second_mnms(tmp_path):
         ("007", "es", "HCM"),
     ]
     np.testing.assert_array_equal(load_case(cases[0], STRUCTURES).labels, heart())
+
+
+def test_the_diagnoses_of_both_mnms_are_the_task_s_classes_or_none(tmp_path):
+    classes = {"LV": "DCM", "ARR": "RV", "RV": "RV", "ARV": "RV", "NOR": "NOR", "FALL": None}
+    for number in range(len(classes)):
+        save(tmp_path / f"10{number}" / f"10{number}_SA_ED.nii.gz", noise())
+    rows = "".join(f"10{number},{code}\n" for number, code in enumerate(classes))
+    (tmp_path / "dataset_information.csv").write_text(f"SUBJECT_CODE,DISEASE\n{rows}")
+    task, cases = get_task("cmr"), index_cases(tmp_path).cases
+    assert [task.diagnosis_of(c.columns, task.diagnoses) for c in cases] == list(classes.values())
+    assert task.diagnosis_of(cases[1].columns, ("ARVC", "RV")) == "ARVC"
+    assert task.diagnosis_of({"diagnosis": "Normal"}, ("normal", "ill")) == "normal"
+    for unclear in ("LV", "ARR", "DCM?", "no DCM"):  # In a hospital's own table.
+        assert task.diagnosis_of({"diagnosis": unclear}, task.diagnoses) is None
 
 
 @pytest.mark.parametrize(
