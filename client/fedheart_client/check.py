@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fedheart import __version__
 from fedheart.errors import FedheartError
@@ -16,8 +16,13 @@ from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import Route, UnreachableError
 from fedheart_client.policy import Dataset
 
+if TYPE_CHECKING:
+    from fedheart.atlases import Atlases
+    from fedheart.datacheck import ToDo
+
 State = Literal["ok", "warning", "failed", "skipped"]
 Outcome = tuple[State, str]
+DataOutcome = tuple[State, str, tuple["ToDo", ...]]
 
 MIN_FREE_GB = 1
 _EXPIRY_WARNING_DAYS = 14
@@ -33,6 +38,8 @@ class Check:
     item: str
     state: State
     detail: str
+    todo: tuple["ToDo", ...] = ()
+    """Of a data set: all that is amiss, by patient."""
 
 
 def check_site(home: SiteHome, *, network_only: bool = False) -> Iterator[Check]:
@@ -57,7 +64,7 @@ def check_site(home: SiteHome, *, network_only: bool = False) -> Iterator[Check]
         yield _attempt(f"data ({name})", partial(_data, home, settings, name))
 
 
-def _attempt(item: str, check: Callable[[], Outcome]) -> Check:
+def _attempt(item: str, check: Callable[[], Outcome | DataOutcome]) -> Check:
     try:
         return Check(item, *check())
     except FedheartError as error:
@@ -184,36 +191,44 @@ def _device(settings: SiteSettings) -> Outcome:
     return "ok", "The CPU."
 
 
-def _atlases(dataset: Dataset) -> Outcome:
+def _open_atlases(dataset: Dataset) -> "Atlases":
     from pkgutil import resolve_name
 
     from fedheart.tasks import get_task, task_names
 
     kinds = [get_task(task).atlases for task in dataset.tasks or sorted(task_names())]
     if not (kind := next(filter(None, kinds), None)):
-        return "failed", "None of this data set's tasks uses atlases. Remove `atlases` from it."
-    atlases = resolve_name(kind)(dataset.atlases)
+        raise FedheartError("None of this data set's tasks uses atlases. Remove `atlases` from it.")
+    return resolve_name(kind)(dataset.atlases)
+
+
+def _atlases(dataset: Dataset) -> Outcome:
+    atlases = _open_atlases(dataset)
     return "ok", f"They label {', '.join(atlases.structures)}. Their hash is {atlases.sha256}."
 
 
-def _data(home: SiteHome, settings: SiteSettings, name: str) -> Outcome:
+def _data(home: SiteHome, settings: SiteSettings, name: str) -> DataOutcome:
     from fedheart.datacheck import check_data
     from fedheart_client.opt_out import read_opt_outs
 
-    dataset, cache = settings.datasets[name], home.path / "cache"
-    report = cache / f"data-{name}.html"  # An opt-out erases it with the cache.
-    result = check_data(dataset.path, dataset.labels, report, cache, read_opt_outs(home.path))
+    dataset, policy, cache = settings.datasets[name], settings.policy, home.path / "cache"
+    opt_outs = read_opt_outs(home.path)
+    result = check_data(
+        dataset.path,
+        dataset.labels,
+        cache / f"data-{name}.html",  # An opt-out erases it with the cache.
+        None if opt_outs.keys else cache,  # The index of a DICOM folder lists every patient in it.
+        opt_outs,
+        tasks=dataset.tasks or policy.tasks,
+        atlases=_open_atlases(dataset).diagnoses if dataset.atlases else (),
+        min_training_patients=policy.min_training_patients,
+        labels_setting=f"`labels` under [datasets.{name}] in {home.settings_file}",
+    )
     lines = result.summary()
-    # Atlases stand in for labels.
-    if not (result.usable or (dataset.atlases and result.unlabelled)):
-        return "failed", "\n".join(lines)
-    if 2 * sum(finding.kind == "swapped" for finding in result.findings) > result.usable:
-        remedy = f"Correct `labels` under [datasets.{name}] in {home.settings_file}."
-        return "failed", "\n".join([f"Most cases' labels look swapped. {remedy}", *lines])
-    fewest = settings.policy.min_training_patients
-    if scarce := not dataset.atlases and result.patients["train"] < fewest:
-        lines.append(
-            f"This site will not train, as its policy asks for {fewest} training patients. "
-            "Add labelled patients."
+    if 0 < (tested := result.patients["test"]) < policy.min_patients:
+        lines.insert(
+            1,
+            f"Test figures will stay here: they need {policy.min_patients} patients, not {tested}.",
         )
-    return "warning" if scarce or result.left_out or result.findings else "ok", "\n".join(lines)
+    state: State = "failed" if result.failed else "warning" if result.todo else "ok"
+    return state, "\n".join(lines), tuple(result.todo)

@@ -1,11 +1,13 @@
 """`fedheart inspect`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fedheart.cli.options import Labels, label_values
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
 from fedheart.errors import FedheartError
 
@@ -17,9 +19,39 @@ _SKIPPED_SHOWN = 20
 
 def inspect(
     path: Annotated[Path, typer.Argument(help="A scan, a label file or a folder.")],
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PAGE.html", help="Check a data folder, and list what there is to do."
+        ),
+    ] = None,
+    labels: Labels = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what a scan is, as fedheart reads it."""
+    if report:
+        return _check(path, label_values(labels), report, as_json)
+    if labels:
+        raise FedheartError("--labels goes with the check of a data folder. Give --report too.")
+    return _describe(path, as_json)
+
+
+def _check(folder: Path, labels: dict[str, int] | None, report: Path, as_json: bool) -> None:
+    from fedheart.datacheck import check_data
+
+    if report.suffix.lower() != ".html":
+        raise FedheartError(f"--report names the page to write. Give {report.name}.html.")
+    check = check_data(folder, labels, report)
+    if as_json:
+        counts = {"usable": check.usable, "patients": check.patients}
+        print_json(counts | {"todo": list(map(asdict, check.todo)), "report": str(report)})
+    else:
+        print(*check.summary(), sep="\n")
+    if check.failed:
+        raise FedheartError(f"No run can use {folder} as it is. See the first thing to do.")
+
+
+def _describe(path: Path, as_json: bool) -> None:
     from fedheart.scans import read_labels
     from fedheart.scans.find import scans_in, survey
     from fedheart.scans.formats import suffix_of

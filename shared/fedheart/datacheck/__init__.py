@@ -2,5 +2,6 @@
 
 from fedheart.datacheck.check import DataCheck, check_data
 from fedheart.datacheck.findings import Finding
+from fedheart.datacheck.todo import ToDo
 
-__all__ = ["DataCheck", "Finding", "check_data"]
+__all__ = ["DataCheck", "Finding", "ToDo", "check_data"]

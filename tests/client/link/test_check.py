@@ -97,6 +97,19 @@ def test_disk_device_and_data(federation, tmp_path, monkeypatch):
     assert "asks for 5 training patients" in found["data (good)"]
 
 
+def test_what_there_is_to_do_is_listed_by_patient(federation, tmp_path):
+    get_task("cmr").write_phantoms(tmp_path / "data", 0, 2)
+    (tmp_path / "data" / "labels" / "phantom-0-001_es.nii.gz").unlink()
+    datasets = {"local": {"path": "../../data"}}
+    federation.configure("north", datasets=datasets, policy={"min_training_patients": 1})
+    data = json.loads(federation.hospital("north", "check", "--json").stdout)["checks"][-1]
+    assert data["state"] == "warning"
+    whole, patient = data["todo"]
+    assert (whole["patient"], patient["patient"]) == (None, "phantom-0-001")
+    assert "no test patients" in whole["problem"]
+    assert "labels/phantom-0-001_es.nii.gz" in patient["paths"][0]
+
+
 def test_dns(federation, monkeypatch):
     def unknown(*_):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
@@ -173,15 +186,22 @@ def test_a_patient_who_opted_out_is_not_copied_into_the_data_report(federation, 
 
 def test_atlases_are_named_by_their_hash_and_stand_in_for_labels(federation, tmp_path):
     task = get_task("fetal-mri")
-    task.write_phantoms(tmp_path / "data", 0, 1)
+    task.write_phantoms(tmp_path / "data", 0, 2)
+    shutil.rmtree(tmp_path / "data" / "labels")
+    table = "patient,diagnosis,split\nphantom-0-000,{},train\nphantom-0-001,,test\n"
+    (tmp_path / "data" / "cases.csv").write_text(table.format("RAA"))
     resolve_name(task.atlases).write_phantoms(tmp_path / "atlases")
     datasets = {"local": {"path": "../../data", "atlases": "../../atlases"}}
-    federation.configure("north", datasets=datasets)
+    federation.configure("north", datasets=datasets, policy={"min_training_patients": 1})
     checks = {check.item: check for check in check_site(federation.site("north"))}
     assert (
         resolve_name(task.atlases)(tmp_path / "atlases").sha256 in checks["atlases (local)"].detail
     )
     assert checks["data (local)"].state == "ok", checks["data (local)"].detail
+    assert checks["data (local)"].detail.startswith("2 usable cases")
+    (tmp_path / "data" / "cases.csv").write_text(table.format("TGA"))
+    detail = faults(federation, network_only=False)["data (local)"]
+    assert detail.startswith("failed") and "'TGA', has no atlas" in detail
     shutil.rmtree(tmp_path / "atlases")
     assert "failed" in faults(federation, network_only=False)["atlases (local)"]
 
