@@ -1,5 +1,8 @@
 """Phantom scans and small studies for the tests of the fetal echo task."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 
 from fedheart.scans import Scan
@@ -22,6 +25,16 @@ def phantom(view="4chv", defect=None, squeezes=(1,), seed=0):
     rng = np.random.default_rng(seed)
     pixels, labels = phantom_loop(Fetus.drawn(defect, rng), view, SCANNERS[seed % 3], squeezes, rng)
     return Scan(pixels[:, :, None]), Segmentation(labels[:, :, None], STRUCTURES, (None,) * 3)
+
+
+@cache
+def _beat(frames):
+    return phantom(squeezes=np.sin(np.pi * np.arange(frames) / frames) ** 2)[1]
+
+
+def beat(frames):
+    """The true labels of one heartbeat, from diastole. Systole is halfway."""
+    return replace(_beat(frames), labels=_beat(frames).labels.copy())
 
 
 def names_in(labels):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.special import ellipe
 from sklearn.linear_model import LogisticRegression
 
@@ -13,7 +14,7 @@ from fedheart.tasks.clinic import Comparison, Segmentation
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES, view_named
 from fedheart.tasks.fetal_echo.clinic import CLINIC
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS
-from tests.fetal_echo import names_in, phantom
+from tests.fetal_echo import beat, names_in, phantom
 
 
 def assess(scan, key_frames=None, **columns):
@@ -104,6 +105,67 @@ def test_key_frames_are_systole_and_diastole_among_the_frames_that_show_the_view
     assert values["lv_area_change_pct"] == pytest.approx(100 * (1 - areas[3] / areas[1]))
     assert assess(loop, {"heart": {"measured": 2}})[1]["lv_area_px2"] == areas[2]
     assert assess(loop, view="3vtv")[0].key_frames == {"heart": {"measured": 6}}
+
+
+def test_a_length_does_not_span_islands():
+    body, island = ellipse(10, 5, 0, (0.2, 0.2), -15), ellipse(4, 3, 0, (0.2, 0.2), 20)
+    labels = (body | island).astype(np.uint8)[..., None, None]
+    _, values = assess(Segmentation(labels, ["lv"], (0.2, 0.2, None)))
+    assert values["lv_length_mm"] == pytest.approx(20, abs=0.4)
+
+
+def shrink(frame, *values):
+    for value in values:
+        frame[(frame == value) & ~ndimage.binary_erosion(frame == value, iterations=4)] = 0
+
+
+def leak(frame):
+    frame[ndimage.binary_dilation(frame == 1, iterations=14) & (frame == 0)] = 1
+
+
+def cut_in_two(frame):
+    middle = int(np.argwhere(frame == 1)[:, 0].mean())
+    frame[middle : middle + 2][frame[middle : middle + 2] == 1] = 0
+
+
+@pytest.mark.parametrize("frames", [8, 24])
+@pytest.mark.parametrize(
+    "damage", [lambda frame: shrink(frame, 1), lambda frame: shrink(frame, 1, 2), leak]
+)
+def test_badly_segmented_frames_are_no_key_frames(frames, damage):
+    loop = beat(frames)
+    for frame in range(frames // 4, frames // 4 + frames // 8):
+        damage(loop.labels[:, :, 0, frame])
+    assert assess(loop)[0].key_frames == {"heart": {"measured": frames // 2, "diastole": 0}}
+
+
+def test_a_systole_in_pieces_gives_way_to_its_neighbour():
+    loop = beat(24)
+    cut_in_two(loop.labels[:, :, 0, 12])
+    assert assess(loop)[0].key_frames["heart"]["measured"] in (11, 13)
+
+
+def test_ratios_are_those_of_diastole_and_sizes_those_of_systole():
+    widths = [(6, 6), (5.5, 5.2), (5, 4.4), (4.5, 3.6), (5, 4.4), (5.5, 5.2)]
+    frames = [
+        ellipse(10, lv, 0, (0.2, 0.2), -12) + 2 * ellipse(10, rv, 0, (0.2, 0.2), 12)
+        for lv, rv in widths
+    ]
+    labels = np.stack(frames, -1)[:, :, None].astype(np.uint8)
+    loop = Segmentation(labels, ["lv", "rv"], (0.2, 0.2, None))
+    _, values = assess(loop)
+    assert values["rv_to_lv_width_ratio"] == values["rv_to_lv_area_ratio"] == pytest.approx(1)
+    assert values["rv_width_mm"] == pytest.approx(7.2, abs=0.4)
+    chosen = assess(loop, {"heart": {"diastole": 3}})[1]
+    assert chosen["rv_to_lv_area_ratio"] == pytest.approx(0.8, abs=0.02)
+    still = assess(replace(loop, labels=labels[..., 3:4], phase="es"))[0]
+    assert not [measure for measure in still.measures if measure.headline]
+
+
+def test_a_normal_result_is_limited_to_its_view():
+    findings, values = assess(phantom("4chv")[1])
+    assert values["not_assessed"] == "3vtv"
+    assert "four-chamber view alone" in findings.titles["normal"]
 
 
 def test_a_scan_with_no_labels_has_no_view_no_measures_and_no_features():

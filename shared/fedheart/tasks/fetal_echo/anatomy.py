@@ -15,6 +15,9 @@ FOUR_CHAMBER, THREE_VESSEL = "4chv", "3vtv"
 VIEW_TITLES = {FOUR_CHAMBER: "four-chamber view", THREE_VESSEL: "three-vessel trachea view"}
 IN_BOTH_VIEWS = "spine"
 OWN_STRUCTURES = {FOUR_CHAMBER: STRUCTURES[:5] + STRUCTURES[10:], THREE_VESSEL: STRUCTURES[5:9]}
+CHAMBERS = STRUCTURES[:4]
+SOLID = (*CHAMBERS, "pulmonary_artery", "aorta", "heart", "thorax")
+"""Each is one broad piece in any heart, unlike a valve's leaflets or a septum with a gap."""
 
 _SPELLINGS = {
     FOUR_CHAMBER: r"(a|apical)?(4|four)c(h|hamber)?(v|view)?",
@@ -43,5 +46,5 @@ def views_of(structures: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """
     names = tuple(structures)
     found = {view: among(own, names) for view, own in OWN_STRUCTURES.items()}
-    needed = {FOUR_CHAMBER: among(STRUCTURES[:4], names), THREE_VESSEL: found[THREE_VESSEL]}
+    needed = {FOUR_CHAMBER: among(CHAMBERS, names), THREE_VESSEL: found[THREE_VESSEL]}
     return {view: own for view, own in found.items() if len(needed[view]) > 2}

@@ -60,7 +60,7 @@ def paper(study: "Study", consortium: "Consortium") -> Recipe:
     network = segmenter(study, "vnet", (16, 32, 48, 64, 96, 128), dropout=0.1, groups=8)
     sgd = Optimiser(kind="sgd", learning_rate=5e-3, schedule="restarts", floor=1e-4 / 5e-3)
     stage = segmentation(200, 209, 2, sgd, LOSS)
-    return _recipe(study, consortium, 1024, augmentation, network, stage, samples=1)
+    return _recipe(study, consortium, 1024, augmentation, network, stage, samples=4)
 
 
 def _has_both_views(study: "Study") -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from fedheart.scans import Scan
+
 WORKING_SIDE = 320
 """The longer side at which the search runs, so that the lengths below follow the picture."""
 BLACK = 2.5 / 255
@@ -18,10 +20,40 @@ MIN_BULK = 0.05
 """Area times thickness, of the largest piece's. Blocks of text and menu bars have less."""
 GAP_PX = 32
 """The radius of the largest bay of fluid or shadow that still belongs to the region."""
+MIN_PART = 0.15
+"""Of all tissue, on each side of a gutter."""
+MAX_GUTTER = 0.03
+"""Of the broadest line on either side. Two fans may touch at their corners."""
+
+
+def brightest_picture(scan: Scan) -> np.ndarray:
+    """Each pixel's brightest value in any frame, within any stated box, with white at 1."""
+    frames = scan.data[:, :, 0][scan.region or ()]
+    brightest = frames.max(axis=2).astype(np.float32)
+    return brightest / (255 if frames.dtype == np.uint8 else float(np.ptp(brightest)) or 1)
 
 
 def imaging_region(picture: np.ndarray) -> np.ndarray:
     """Where a 2D picture, with black at 0 and white at 1, shows tissue. It may be nowhere."""
+    tissue = _tissue(picture)
+    return _resized(_closed(tissue) if tissue.any() else tissue, picture.shape) > 0.5
+
+
+def is_divided(picture: np.ndarray) -> bool:
+    """Whether a straight, empty gutter parts the tissue, as it does the panels of a screen."""
+    tissue = _tissue(picture)
+    for lines in (tissue.sum(axis=0), tissue.sum(axis=1)):
+        before = lines.cumsum() / max(lines.sum(), 1)
+        broadest = np.minimum(
+            np.maximum.accumulate(lines), np.maximum.accumulate(lines[::-1])[::-1]
+        )
+        if ((lines <= MAX_GUTTER * broadest) & (before > MIN_PART) & (before < 1 - MIN_PART)).any():
+            return True
+    return False
+
+
+def _tissue(picture: np.ndarray) -> np.ndarray:
+    """The large pieces of speckle, at the working size."""
     size = [max(1, round(side * WORKING_SIDE / max(picture.shape))) for side in picture.shape]
     small = _resized(picture, size)
     flat = ndimage.morphological_gradient(small, 3) < FLAT
@@ -30,12 +62,11 @@ def imaging_region(picture: np.ndarray) -> np.ndarray:
     if not tissue.any():  # A drawing has no speckle.
         tissue = ndimage.grey_opening(lit, STROKE_PX)
     if not tissue.any():
-        return np.zeros(picture.shape, bool)
+        return tissue
     pieces, _ = ndimage.label(tissue)
     depth = ndimage.distance_transform_cdt(np.pad(tissue, 1))[1:-1, 1:-1]
     bulk = np.bincount(pieces.ravel(), depth.ravel())
-    region = _closed((bulk >= MIN_BULK * bulk.max())[pieces])
-    return _resized(region, picture.shape) > 0.5
+    return (bulk >= MIN_BULK * bulk.max())[pieces]
 
 
 def _closed(tissue: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from torch.nn import functional
 from fedheart.errors import FedheartError
 from fedheart.plan import Plan
 from fedheart.scans import Scan
-from fedheart.tasks.fetal_echo.sector import imaging_region
+from fedheart.tasks.fetal_echo.sector import brightest_picture, imaging_region
 
 MARGIN = 0.02
 """Around the region, as a share of its size: outlines can run on where the echo has faded."""
@@ -65,13 +65,10 @@ class EchoView:
 def _region(scan: Scan) -> np.ndarray:
     """One region for all frames of a loop: wherever tissue passes, within any stated box."""
     box = scan.region or (slice(None), slice(None))
-    frames = scan.data[:, :, 0][box]
-    brightest = frames.max(axis=2).astype(np.float32)
-    if not np.isfinite(frames).all():
+    if not np.isfinite(scan.data[box]).all():
         raise FedheartError(f"{scan.name}: some pixels are not numbers. Export it again.")
-    span = 255 if frames.dtype == np.uint8 else float(np.ptp(brightest)) or 1
     region = np.zeros(scan.shape[:2], bool)
-    region[box] = imaging_region(brightest / span)
+    region[box] = imaging_region(brightest_picture(scan))
     if not region.any():
         raise FedheartError(
             f"{scan.name} shows no ultrasound image: it is blank, or holds only text. "

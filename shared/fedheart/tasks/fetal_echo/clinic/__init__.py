@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fedheart.scans.anatomy import ANATOMY
 from fedheart.tasks.clinic import Clinic, Code, Concept, Question, on_demand
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES, VIEW_TITLES
-from fedheart.tasks.fetal_echo.clinic import assessment, features, figures
+from fedheart.tasks.fetal_echo.clinic import assessment, checks, features, figures
 
 _COLOURS = (
     "#e6194b", "#4363d8", "#f58231", "#42d4f4", "#f032e6", "#911eb4", "#ff6f61", "#469990",
@@ -33,6 +33,8 @@ class EchoClinic(Clinic):
     procedure = ("433235006", "SCT", "Fetal echocardiography")
     colours: Mapping[str, str] = dict(zip(STRUCTURES, _COLOURS, strict=True))
     feature_names = features.NAMES
+    checks = checks.CHECKS
+    descriptive_verdicts = frozenset({"view", "not_found", "not_assessed"})
 
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)

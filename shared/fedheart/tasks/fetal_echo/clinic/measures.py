@@ -1,7 +1,7 @@
 """The sizes of the structures in one frame, and their ratios."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from fedheart.scans.anatomy import identity
 from fedheart.tasks.clinic import Segmentation
+from fedheart.tasks.fetal_echo.anatomy import among
 
 RATIOS = {
     "rv_to_lv_width": ("RV to LV width", "rv", "lv", "width"),
@@ -20,13 +21,17 @@ RATIOS = {
     "cardiothoracic_diameter": ("Cardiothoracic diameter", "heart", "thorax", "width"),
 }
 """For each: its title, the two structures, and which of their sizes."""
+MAX_ISLAND_SHARE = 0.1
 
 _DIRECTIONS = np.array([f(np.radians(np.arange(180))) for f in (np.cos, np.sin)])
 
 
 @dataclass(frozen=True)
 class Shape:
-    """In millimetres if the scan is calibrated, and otherwise in pixels."""
+    """In millimetres if the scan is calibrated, and otherwise in pixels.
+
+    The area is that of all pieces. The other sizes are those of the largest one.
+    """
 
     area: float
     length: float
@@ -42,22 +47,32 @@ def pixel_mm(scan: Segmentation) -> tuple[float, float] | None:
     return (x_mm, y_mm) if x_mm and y_mm else None
 
 
-def shapes_of(scan: Segmentation, frame: int) -> dict[str, Shape]:
-    """Those of the structures that the frame shows. Heart and thorax include what they enclose."""
+def mask_of(scan: Segmentation, frame: int, name: str) -> np.ndarray:
+    """A structure in one frame. Heart and thorax include what they enclose."""
     labels = scan.labels[:, :, 0, frame]
-    boxes = ndimage.find_objects(labels, len(scan.structures))
-    values = {identity(name): value for value, name in enumerate(scan.structures, start=1)}
-    shapes = {}
-    for value, (name, box) in enumerate(zip(scan.structures, boxes, strict=True), start=1):
-        if box is None:
-            continue
-        if identity(name) in ("heart", "thorax"):
-            mask = ndimage.binary_fill_holes(np.isin(labels, [value, values.get("heart", value)]))
-            mask = mask[ndimage.find_objects(mask.view(np.uint8))[0]]
-        else:
-            mask = labels[box] == value
-        shapes[name] = _shape(mask, pixel_mm(scan) or (1, 1))
-    return shapes
+    mask = labels == scan.structures.index(name) + 1
+    if identity(name) not in ("heart", "thorax") or not mask.any():
+        return mask
+    for heart in among(["heart"], scan.structures):
+        mask |= labels == scan.structures.index(heart) + 1
+    return ndimage.binary_fill_holes(mask)
+
+
+def shapes_of(scan: Segmentation, frame: int) -> dict[str, Shape]:
+    """Those of the structures that the frame shows."""
+    masks = {name: mask_of(scan, frame, name) for name in scan.structures}
+    pixel = pixel_mm(scan) or (1, 1)
+    return {name: _shape(_cropped(mask), pixel) for name, mask in masks.items() if mask.any()}
+
+
+def in_pieces(scan: Segmentation, frame: int, structures: Iterable[str]) -> list[str]:
+    """Those of `structures` that have more than specks beside their largest piece."""
+    masks = {name: mask_of(scan, frame, name) for name in structures}
+    return [
+        name
+        for name, mask in masks.items()
+        if mask.any() and _largest(_cropped(mask)).sum() < (1 - MAX_ISLAND_SHARE) * mask.sum()
+    ]
 
 
 def ratios_of(shapes: Mapping[str, Shape]) -> dict[str, float]:
@@ -69,7 +84,17 @@ def ratios_of(shapes: Mapping[str, Shape]) -> dict[str, float]:
     }
 
 
+def _cropped(mask: np.ndarray) -> np.ndarray:
+    return mask[ndimage.find_objects(mask.view(np.uint8))[0]]
+
+
+def _largest(mask: np.ndarray) -> np.ndarray:
+    pieces, _ = ndimage.label(mask, np.ones((3, 3)))
+    return pieces == np.bincount(pieces[mask]).argmax()
+
+
 def _shape(mask: np.ndarray, pixel: tuple[float, float]) -> Shape:
+    area, mask = np.count_nonzero(mask) * math.prod(pixel), _largest(mask)
     points = np.argwhere(mask) * pixel
     width = 2 * float(ndimage.distance_transform_edt(np.pad(mask, 1), pixel).max())
     # The longest chord ends on the first or last pixel of some line.
@@ -79,4 +104,4 @@ def _shape(mask: np.ndarray, pixel: tuple[float, float]) -> Shape:
     moments = np.cov(points.T, bias=True) + np.diag(np.square(pixel) / 12)
     a, b = 2 * np.sqrt(np.linalg.eigvalsh(moments))
     girth = math.pi * (3 * (a + b) - math.sqrt((3 * a + b) * (a + 3 * b)))  # Ramanujan's formula.
-    return Shape(len(points) * math.prod(pixel), max(chord, width), width, float(girth))
+    return Shape(float(area), max(chord, width), width, float(girth))
