@@ -60,6 +60,22 @@ def test_an_upside_down_fetus_is_found_and_not_mirrored(template):
     assert np.linalg.det(found) > 0
 
 
+@pytest.mark.parametrize(("diagnosis", "seed", "axis"), [(COA, 2, 2), (RAA, 4, 0), (DAA, 6, 1)])
+def test_a_mirrored_header_is_refused(template, diagnosis, seed, axis):
+    scan = phantom(diagnosis, seed).scan
+    mirror = np.diag(1 - 2 * np.eye(4)[axis])
+    with pytest.raises(FedheartError, match="mirror image"):
+        align(replace(scan, affine=mirror @ scan.affine), template)
+
+
+def test_a_real_template_is_told_from_its_mirror_image(real_data):
+    heart, thorax = (
+        read_scan(real_data / f"fetal_mri/{n}-atlas.nii.gz") for n in ("heart", "thorax")
+    )
+    with pytest.raises(FedheartError, match="mirror image"):
+        align(replace(heart, affine=np.diag([-1, 1, 1, 1]) @ heart.affine), thorax)
+
+
 def test_what_is_no_fetal_chest_is_refused(template, capfd):
     scan = phantom(COA).scan
     blobs = ndimage.gaussian_filter(np.random.default_rng(0).random(scan.data.shape), 3)

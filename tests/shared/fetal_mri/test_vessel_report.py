@@ -37,7 +37,7 @@ COLUMN_OF = """(hex) => {
 }"""
 
 
-def predicted(folder, labels=SUBJECT.labels, **options):
+def predicted(folder, labels=SUBJECT.labels, recorded="RAA", **options):
     def answer(scan):
         counts = np.zeros((1, len(STRUCTURES), 1, 1), int)
         doubt = np.zeros(scan.data.shape, np.float16)
@@ -50,7 +50,9 @@ def predicted(folder, labels=SUBJECT.labels, **options):
     model = Known(plan_of(Study(task="fetal-mri", recipe="quick")), networks=None)
     image = nibabel.Nifti1Image(SUBJECT.scan.data[..., 0], SUBJECT.scan.affine)
     nibabel.save(image, folder / "f.nii.gz")
-    batch = predict(model, [folder / "f.nii.gz"], folder / "out", {"diagnosis": "RAA"}, **options)
+    batch = predict(
+        model, [folder / "f.nii.gz"], folder / "out", {"diagnosis": recorded}, **options
+    )
     assert not batch.failed
     return folder / "out"
 
@@ -72,11 +74,17 @@ def volume(corners):
 def test_the_result_holds_the_score_the_flag_and_the_caution(out):
     result = ResultsFolder(out).read("f")
     found = json.loads(json.dumps(result.summary()))
-    assert (found["diagnosis"], found["diagnosis_probabilities"][DAA]) == (DAA, 0.9)
+    assert (found["qc"], result.diagnosis) == ("check", None)
     assert found["topology"] == "3" and "left arch is labelled" in found["topology_reason"]
-    assert "a right arch is recorded" in found["flags"][0]
+    assert "the recorded diagnosis" in found["flags"][0]
     assert found["cautions"] == [CAUTION]
-    assert Correction(ResultsFolder(out), "f").findings() == result.findings
+    assert Correction(ResultsFolder(out), "f").findings().measures == result.findings.measures
+
+
+def test_labels_that_fit_the_record_get_the_diagnosis(tmp_path):
+    found = ResultsFolder(predicted(tmp_path, recorded="DAA")).read("f").summary()
+    assert (found["qc"], found["topology"]) == ("pass", "1")
+    assert (found["diagnosis"], found["diagnosis_probabilities"][DAA]) == (DAA, 0.9)
 
 
 def test_stl_files_lie_where_the_labels_do_in_lps(out):

@@ -107,11 +107,11 @@ def test_a_double_arch_has_two_diameters_and_no_isthmus():
 def test_only_a_classifier_that_cannot_see_the_image_checks_the_labels():
     labels = phantom(DAA).labels
     (flag,) = classified(labels, "RAA + ALSA", DAA)
-    assert "a right arch is recorded" in flag
+    assert "the recorded diagnosis" in flag
     assert classified(labels, "RAA + ALSA", DAA, sees_image=True) == ()
     assert classified(labels, "daa", DAA) == ()
     (flag,) = classified(labels, "RAA", RAA, sees_image=True)
-    assert "The labels show a double arch" in flag
+    assert "disagrees with the arches" in flag
     (flag,) = classified(labels, "normal", DAA)
     assert "nothing was checked" in flag
 

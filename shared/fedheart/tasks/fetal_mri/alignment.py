@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import SimpleITK as sitk
 from nibabel.affines import apply_affine, from_matvec
-from scipy import ndimage
+from scipy import linalg, ndimage
 
 from fedheart.errors import FedheartError
 from fedheart.scans import Scan
@@ -14,6 +14,12 @@ from fedheart.tasks.fetal_mri.volumes import CELLS, Volume, affine_of, valid_vox
 
 GOOD_FIT = 0.75
 """A correlation of detail that ends the search. Below it, all rotations are tried."""
+SURE_FIT = 0.85
+"""Below it, the scan's mirror image is tried too. A chest is nearly symmetric, so a mirrored one
+can have a good fit."""
+MIRROR_MARGIN = 0.02
+MIN_MIRROR_FIT = 0.6
+"""What is no chest fits either way by chance, and less well than this."""
 MIN_FIT = 0.4
 STRETCH_LIMITS = (0.6, 1.6)
 
@@ -50,8 +56,18 @@ def align(scan: Scan, template: Scan) -> np.ndarray:
 
     upright = search.best_shift(np.eye(3))[1]
     quality, matrix = fit([upright])
-    if quality < GOOD_FIT:
+    if searched := quality < GOOD_FIT:
         quality, matrix = fit([upright, *search.candidates()])
+    if quality < SURE_FIT:
+        turn = linalg.polar(matrix[:3, :3])[0]
+        starts = [search.best_shift(turn * flip)[1] for flip in 1 - 2 * np.eye(3)]
+        starts += search.candidates(mirrored=True) if searched else []
+        if fit(starts)[0] > max(quality + MIRROR_MARGIN, MIN_MIRROR_FIT):
+            raise FedheartError(
+                f"{scan.name} fits the atlases better as its mirror image, so left and right "
+                "cannot be trusted. Export it again with the scanner's orientation. If the fetus "
+                "has mirrored situs, this model does not apply."
+            )
     if quality < MIN_FIT:
         raise FedheartError(
             f"{scan.name} does not fit the atlases in any pose (correlation {quality:.2f}, where "
@@ -97,11 +113,11 @@ def _refine(
 
 
 def _quality(fixed: Volume, moving: Volume, matrix: np.ndarray) -> float:
-    """The correlation under `matrix`, or 0 if it mirrors, distorts or leaves the scan."""
+    """The correlation under `matrix`, or 0 if it distorts or leaves the scan."""
     stretches = np.linalg.svd(matrix[:3, :3], compute_uv=False)
     grey, valid = moving.sample(apply_affine(matrix, fixed.points_mm()))
     plausible = STRETCH_LIMITS[0] < stretches.min() and stretches.max() < STRETCH_LIMITS[1]
-    if not plausible or np.linalg.det(matrix) < 0 or valid.mean() < overlap_needed(fixed, moving):
+    if not plausible or valid.mean() < overlap_needed(fixed, moving):
         return 0.0
     pair = fixed.grey[fixed.valid][valid], grey[valid]
     return float(np.corrcoef(*pair)[0, 1]) if np.ptp(pair[1]) else 0.0

@@ -31,7 +31,8 @@ DIAGNOSIS_TITLES = {
 }
 CAUTION = (
     "The model cannot confirm coarctation. Suspected coarctation has the connections of a normal "
-    "arch and there is no normal class, so a healthy fetus lands in that class too."
+    "arch and there is no normal class, so a healthy fetus lands in that class too. An atretic "
+    "arch carries no blood and cannot be seen, so a double arch with one may read as a single arch."
 )
 
 _OTHER_VESSEL_NAMES = {

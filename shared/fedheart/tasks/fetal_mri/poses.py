@@ -51,11 +51,12 @@ class Search:
         powers = np.stack([valid, valid * grey, valid * grey**2], dtype=np.float32)
         return fft.rfftn(powers, self.shape, axes=(1, 2, 3))
 
-    def candidates(self) -> list[np.ndarray]:
-        """The best poses among all rotations."""
+    def candidates(self, *, mirrored: bool = False) -> list[np.ndarray]:
+        """The best poses among all rotations, of the template or of its mirror image."""
+        turns = (-turn if mirrored else turn for turn in _rotations())
         kept: list[np.ndarray] = []
         alike = 1 + 2 * np.cos(np.radians(MIN_APART_DEGREES))  # The trace of that rotation.
-        for _, pose in sorted(map(self.best_shift, _rotations()), key=lambda pair: -pair[0]):
+        for _, pose in sorted(map(self.best_shift, turns), key=lambda pair: -pair[0]):
             if all(np.sum(pose[:3, :3] * other[:3, :3]) < alike for other in kept):
                 kept.append(pose)
         return kept[:CANDIDATES]

@@ -183,6 +183,6 @@ PAPER = Size(
     refinement_steps=0,
     mask_weights=(0, 1.3),
     class_weights=(9, 0.5),
-    samples=1,
+    samples=4,
     loss="dice",
 )

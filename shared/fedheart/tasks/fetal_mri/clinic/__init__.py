@@ -1,7 +1,7 @@
 """The aortic arch's topology and the vessels' diameters, from the labels of a fetal chest."""
 
 from fedheart.tasks.clinic import Clinic, Question, on_demand
-from fedheart.tasks.fetal_mri.clinic import assessment, figures
+from fedheart.tasks.fetal_mri.clinic import assessment, checks, figures
 from fedheart.tasks.fetal_mri.names import DIAGNOSES, JOINED, STRUCTURES
 
 _COLOURS = (
@@ -16,6 +16,8 @@ class VesselClinic(Clinic):
     questions = (Question("diagnosis", "Recorded diagnosis", DIAGNOSES),)
     procedure = ("241620005", "SCT", "Cardiac MRI")
     colours = dict(zip(STRUCTURES, _COLOURS, strict=True)) | {JOINED: "#e5484d"}
+    checks = checks.CHECKS
+    descriptive_verdicts = frozenset({"topology"})
 
     assess = staticmethod(assessment.assess)
     figure_names = staticmethod(figures.figure_names)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedheart.tasks.clinic import Calibration, Columns, KeyFrames, Segmentation
 from fedheart.tasks.fetal_mri.clinic.diameters import measures
-from fedheart.tasks.fetal_mri.clinic.topology import NEEDED, PATTERNS, Anatomy
+from fedheart.tasks.fetal_mri.clinic.topology import NEEDED, Anatomy
 from fedheart.tasks.fetal_mri.clinic.vessels import Vessels, pieces
 from fedheart.tasks.fetal_mri.names import CAUTION, COA, DAA, RAA, VESSEL_TITLES, diagnosis_named
 from fedheart.tasks.findings import Findings, Landmark, Scene, Verdict
@@ -14,8 +14,6 @@ from fedheart.tasks.findings import Findings, Landmark, Scene, Verdict
 PICTURES = 6
 MAX_ISLAND_SHARE = 0.15
 TITLES = {COA: "Suspected coarctation", RAA: "Right arch", DAA: "Double arch"}
-_ABSENT = {COA: {"rcca", "rsa"}, RAA: {"bca"}, DAA: {"bca"}}
-"""The vessels that each pattern has no label for."""
 
 
 def assess(
@@ -32,14 +30,19 @@ def assess(
     recorded = recorded_diagnosis(columns)
     value, reason = "undetermined", "This model does not label the vessels one by one."
     if tells_vessels_apart(scan):
-        topology = anatomy.topology(recorded)
+        # Where a classifier gives the diagnosis, quality control may withhold it.
+        topology = anatomy.topology(recorded, name_pattern=scan.diagnosis is None)
         value, reason = str(topology.score), topology.reason
     name = "Arch topology (1 correct, 2 merged, 3 wrong)"
     frame = anatomy.frame
     return Findings(
         measures=measures(anatomy),
         verdicts=(Verdict(key="topology", name=name, value=value, reason=reason),),
-        flags=(*_disagreements(scan, columns, anatomy), *_vessel_faults(scan, anatomy)),
+        flags=(
+            *_unknown_diagnosis(columns),
+            *disagreements(scan, columns, anatomy),
+            *_vessel_faults(scan, anatomy),
+        ),
         cautions=(CAUTION,),
         landmarks=landmarks,
         titles=TITLES,
@@ -75,32 +78,38 @@ def disagrees(scan: Segmentation, recorded: str | None) -> bool | None:
     return classified(scan) != recorded
 
 
-def _disagreements(scan: Segmentation, columns: Columns, anatomy: Anatomy) -> Iterator[str]:
-    recorded, answer = recorded_diagnosis(columns), classified(scan)
-    if recorded is None and (written := columns.get("diagnosis")):
+def disagreements(scan: Segmentation, columns: Columns, anatomy: Anatomy) -> Iterator[str]:
+    """They keep the classifier's answer to themselves, since it is then withheld."""
+    if disagrees(scan, recorded_diagnosis(columns)):
+        yield (
+            "The classifier does not read the automatic labels as the recorded diagnosis. The "
+            "segmentation of the arch may be wrong."
+        )
+    elif anatomy.pattern and classified(scan) not in (None, anatomy.pattern):
+        yield "The classifier disagrees with the arches in the labels. Check the arch."
+
+
+def lost_vessels(scan: Segmentation, anatomy: Anatomy) -> list[str]:
+    return [name for name in _expected(scan, anatomy) if not anatomy.vessels.has(name)]
+
+
+def _expected(scan: Segmentation, anatomy: Anatomy) -> list[str]:
+    known = set(scan.structures) - scan.unlearnt - anatomy.foreign
+    return [name for name in VESSEL_TITLES if name in known]
+
+
+def _unknown_diagnosis(columns: Columns) -> Iterator[str]:
+    if recorded_diagnosis(columns) is None and (written := columns.get("diagnosis")):
         yield (
             f"The recorded diagnosis, {written!r:.60}, is not one that the model knows (CoA, RAA "
             "or DAA), so nothing was checked against it."
         )
-    if recorded and answer and disagrees(scan, recorded):
-        yield (
-            f"The classifier reads the automatic labels as {PATTERNS[answer]}, but "
-            f"{PATTERNS[recorded]} is recorded. The segmentation of the arch may be wrong."
-        )
-    elif answer and anatomy.pattern and anatomy.pattern != answer:
-        yield (
-            f"The labels show {PATTERNS[anatomy.pattern]}, but the classifier answered "
-            f"{PATTERNS[answer]}. Check the arch."
-        )
 
 
 def _vessel_faults(scan: Segmentation, anatomy: Anatomy) -> Iterator[str]:
-    vessels = anatomy.vessels
-    known = [name for name in VESSEL_TITLES if name in set(scan.structures) - scan.unlearnt]
-    optional = _ABSENT[anatomy.pattern] if anatomy.pattern else set().union(*_ABSENT.values())
-    if lost := [name for name in known if name not in optional and not vessels.has(name)]:
+    if lost := lost_vessels(scan, anatomy):
         yield f"Not found: {', '.join(VESSEL_TITLES[name].lower() for name in lost)}."
-    sizes = {name: pieces(vessels.mask(name))[1] for name in known if name != "ao"}
+    sizes = {n: pieces(anatomy.vessels.mask(n))[1] for n in _expected(scan, anatomy) if n != "ao"}
     if broken := [n for n, s in sizes.items() if s.max() < (1 - MAX_ISLAND_SHARE) * s.sum()]:
         listed = ", ".join(VESSEL_TITLES[name].lower() for name in broken)
         yield f"In pieces, of which the largest is measured: {listed}."

@@ -24,7 +24,7 @@ ISTHMUS_DEPTH = 0.3
 
 
 def measures(anatomy: Anatomy) -> tuple[Measure, ...]:
-    """Every measure, with None for a vessel that is not there."""
+    """Every measure, with None for a vessel that is not there, or is not one of the pattern's."""
     profiles = {name: mm for name, mm in _profiles(anatomy) if mm.size}
     medians = {name: float(np.median(mm)) for name, mm in profiles.items()}
     narrowest = {name: float(mm.min()) for name, mm in profiles.items()}
@@ -45,7 +45,7 @@ def measures(anatomy: Anatomy) -> tuple[Measure, ...]:
 
 def _profiles(anatomy: Anatomy) -> Iterator[tuple[str, np.ndarray]]:
     for name in VESSEL_TITLES:
-        if name != "ao" and anatomy.vessels.has(name):
+        if name != "ao" and name not in anatomy.foreign and anatomy.vessels.has(name):
             yield name, anatomy.line(name).diameters_mm
     if (frame := anatomy.frame) is None:
         return

@@ -57,7 +57,23 @@ class Anatomy:
         """The diagnosis that has these arches."""
         return next((name for name, sides in SIDES.items() if sides == set(self.whole)), None)
 
-    def topology(self, diagnosis: str | None) -> Topology:
+    @cached_property
+    def foreign(self) -> frozenset[str]:
+        """The vessels that this pattern does not have, whatever the labels hold of them.
+
+        A left arch has a brachiocephalic artery where the others have its two branches. With no
+        whole arch to say which, the larger label does.
+        """
+        trunk, branches = frozenset({"bca"}), frozenset({"rcca", "rsa"})
+        if self.pattern:
+            return branches if self.pattern == COA else trunk
+        return min(trunk, branches, key=lambda own: sum(self.vessels.mask(n).sum() for n in own))
+
+    @property
+    def merges_into_duct(self) -> bool:
+        return bool(self.frame and list(_duct_merge(self, self.frame)))
+
+    def topology(self, diagnosis: str | None, *, name_pattern: bool = True) -> Topology:
         """Without a diagnosis, any of the three patterns is right if it is whole."""
         if not self.vessels.has("ao"):
             return Topology(3, "The aortic arch is missing.")
@@ -70,6 +86,10 @@ class Anatomy:
         assert self.pattern is not None
         if merges := [*_duct_merge(self, self.frame), *_bulge(self, self.frame)]:
             return Topology(2, " ".join(merges))
+        if not name_pattern:
+            return Topology(
+                1, "Each arch runs unbroken from the ascending to the descending aorta."
+            )
         agrees = "as recorded" if diagnosis else "with no diagnosis to check it against"
         whole = "It runs unbroken from the ascending to the descending aorta."
         return Topology(1, f"The labels show {PATTERNS[self.pattern]}, {agrees}. {whole}")
