@@ -115,9 +115,11 @@ def case_scores(
     judged = plan.known(loaded.annotated, loaded.labels).intersection(plan.learnt)
     values = {name: n for n, name in enumerate(plan.structures, start=1) if name in judged}
     spacing_mm = loaded.scan.spacing_mm if distances else (None, None, None)
+    affine = loaded.scan.affine if distances else None
+    scores = score_labels(predicted, loaded.labels, values, spacing_mm, affine=affine)
     return {
         f"{metric}/{name}": float(value)
-        for name, score in score_labels(predicted, loaded.labels, values, spacing_mm).items()
+        for name, score in scores.items()
         for metric in METRICS + MISTAKES
         if (value := getattr(score, metric)) is not None
     }
@@ -198,7 +200,8 @@ def _exams(model: Model, judged: Sequence[_Judged]) -> list[list[_Judged]]:
     for each in judged:
         case = each.case
         if model.task.clinic.joins_scans and case.phase and case.frame is None:
-            pairs[case.columns.get("view"), case.image.series.study_uid].append(each)
+            visit = case.columns.get("visit"), case.image.series.study_uid
+            pairs[visit, case.columns.get("view")].append(each)
         else:
             by_scan[id(each.prediction)].append(each)
     exams = list(by_scan.values())

@@ -7,12 +7,12 @@ from pathlib import Path
 from fedheart.cases.case import Entry
 from fedheart.errors import FedheartError
 from fedheart.scans.formats import format_of, suffix_of
-from fedheart.scans.labels import read_labels
+from fedheart.scans.labels import is_marked, read_labels
 from fedheart.scans.scan import reading
 
 
 def names_segments(path: Path) -> bool:
-    return format_of(path) == "dicom" or suffix_of(path.name) == ".seg.nrrd"
+    return format_of(path) == "dicom" or suffix_of(path.name) == ".seg.nrrd" or is_marked(path)
 
 
 def labelled_frames(entry: Entry) -> dict[int | None, tuple[Path, ...]]:

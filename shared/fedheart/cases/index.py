@@ -101,7 +101,9 @@ def _list(folder: Path, cache_dir: Path | None, labels: bool) -> Listing:
     if names_images and (names_labels or not labels):
         return _listed(folder, rows, cache_dir)
     found = survey(folder, cache_dir)
-    if not labels:
+    if labels:
+        found.keep_cines()
+    else:
         found.labels, found.segmentations = [], {}
     if names_images and not (found.labels or found.segmentations):
         return _listed(folder, rows, cache_dir)

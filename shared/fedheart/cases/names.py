@@ -57,16 +57,6 @@ def read_names(names: Sequence[str]) -> list[Name]:
     ]
 
 
-def columns_in_name(name: str) -> dict[str, str]:
-    """The `patient`, and the `phase` if it is there, of a name that stands alone.
-
-    >>> columns_in_name("cine_sa_p7_diastole")
-    {'patient': 'p7', 'phase': 'ed'}
-    """
-    (read,) = read_names([name])
-    return {"patient": read.patient} | ({"phase": read.phase} if read.phase else {})
-
-
 def bare_name(name: str) -> str:
     """`name` without any phase, frame or view, even one that might be a hospital's code."""
     read = _read(_set_apart([_JOINED.sub("_", name)])[0])

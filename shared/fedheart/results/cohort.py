@@ -8,8 +8,8 @@ from typing import Any
 from fedheart.cases import LeftOut
 from fedheart.errors import FedheartError
 from fedheart.files import write_atomically
-from fedheart.results.folder import Refusal, ResultsFolder
-from fedheart.results.record import Result
+from fedheart.results.folder import ResultsFolder
+from fedheart.results.record import Refusal, Result
 from fedheart.spreadsheet import safe_csv
 
 Row = Mapping[str, Any]

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fedheart.cases import LeftOut, index_cases, split_of
-from fedheart.cases.names import columns_in_name
+from fedheart.cases.names import Name, read_names
 from fedheart.errors import FedheartError
+from fedheart.results.folder import ResultsFolder
 from fedheart.results.record import Refusal
 from fedheart.scans import ScanRef, find_scans
+from fedheart.scans.formats import stem_of
+from fedheart.scans.labels import is_marked
 from fedheart.scans.scan import reading, safe_name
 from fedheart.tasks.clinic import Clinic
 
@@ -51,23 +54,24 @@ class Found:
     """What lies among the inputs and is not to be measured, such as an exam's other series."""
 
 
-def find_exams(
-    inputs: Iterable[Path], clinic: Clinic, *, ignored: Path, series: str | None = None
-) -> Found:
+def find_exams(inputs: Iterable[Path], clinic: Clinic, *, series: str | None = None) -> Found:
     """The exams under `inputs`, with distinct names.
 
-    The folder `ignored` holds copies of scans, and may lie inside an input. `series`, a number or
-    a description, names the DICOM series to measure in place of the task's choice.
+    `series`, a number or a description, names the DICOM series to measure in place of the task's
+    choice.
     """
-    ignored, found = ignored.resolve(), Found()
+    found = Found()
     folder_of: dict[ScanRef, Path] = {}
     exams, seen = [], set()
     paths = dict.fromkeys(map(Path.absolute, inputs))
     names = Counter(path.name for path in paths)
+    # Names tell how each other are meant: `007ED` is a phase beside `007ES`.
+    stems = [safe_name(stem_of(path)) for path in paths if not path.is_dir()]
+    read = dict(zip(stems, read_names(stems), strict=True))
     for path in paths:
         try:
             with reading(path):
-                here = _in_folder(path, found) if path.is_dir() else _in_file(path)
+                here = _in_folder(path, found) if path.is_dir() else _in_file(path, read)
         except FedheartError as error:
             name = path.name if names[path.name] == 1 else str(path)
             found.refused.append(Refusal(name=name, reason=str(error)))
@@ -75,8 +79,7 @@ def find_exams(
         for exam in here:
             scan = exam.scans[0]
             files = frozenset(map(Path.resolve, scan.files))
-            copied = ignored != path.resolve() and ignored in min(files).parents
-            if (files, scan.name) not in seen and not (copied and path.is_dir()):
+            if (files, scan.name) not in seen and not _is_copy(min(files), path):
                 seen.add((files, scan.name))
                 folder_of[scan] = path if path.is_dir() else path.parent
                 exams.append(exam)
@@ -85,7 +88,19 @@ def find_exams(
         by_folder[folder_of[exam.scans[0]]].append(exam)
     groups = map(_paired, by_folder.values()) if clinic.joins_scans else by_folder.values()
     found.exams = _named_apart([exam for group in groups for exam in group])
+    taken = Counter(exam.name for exam in found.exams)
+    for number, refusal in enumerate(found.refused):  # Each needs a row of its own.
+        taken[refusal.name] += 1
+        if (count := taken[refusal.name]) > 1:
+            found.refused[number] = refusal.model_copy(update={"name": f"{refusal.name} ({count})"})
     return found
+
+
+def _is_copy(file: Path, given: Path) -> bool:
+    """Whether it is review's copy of a scan, in a results folder within the folder `given`."""
+    results = ResultsFolder(file.parent.parent)
+    within = given.resolve() in file.parent.parents
+    return within and file.parent == results.accepted.path and results.private.exists()
 
 
 def _chosen(exams: Sequence[Exam], clinic: Clinic, series: str | None, found: Found) -> list[Exam]:
@@ -118,11 +133,13 @@ def _described(exam: Exam) -> str:
     return f"{exam.name} (series {exam.series})" if exam.series else exam.name
 
 
-def _in_file(path: Path) -> list[Exam]:
+def _in_file(path: Path, read: Mapping[str, Name]) -> list[Exam]:
+    if is_marked(path):
+        raise FedheartError(f"{path} holds labels that fedheart wrote. Give the scan.")
     exams = []
     for scan in find_scans(path):
-        named = columns_in_name(scan.name)
-        patient, phase = scan.patient or named["patient"], named.get("phase")
+        named = read.get(scan.name) or read_names([scan.name])[0]
+        patient, phase = scan.patient or named.patient, named.phase
         exams.append(Exam(scan.name, patient, split_of(patient), {}, (scan,), (phase,)))
     return exams
 
@@ -141,19 +158,20 @@ def _in_folder(folder: Path, found: Found) -> list[Exam]:
 
 
 def _paired(exams: Sequence[Exam]) -> list[Exam]:
-    """Join a patient's ED and ES scans, if there is exactly one of each in a study and view."""
+    """Join a patient's ED and ES scans, if there is exactly one of each in a visit and view."""
     groups = defaultdict(list)
     for exam in exams:
-        study = exam.scans[0].series.study_uid
-        groups[exam.patient, exam.columns.get("view"), study, bool(exam.phases[0])].append(exam)
+        sitting = exam.patient.casefold(), exam.scans[0].series.study_uid, bool(exam.phases[0])
+        groups[exam.columns.get("visit"), exam.columns.get("view"), sitting].append(exam)
     joined = []
-    for (patient, view, *_), group in groups.items():
+    for (visit, view, _), group in groups.items():
         group.sort(key=lambda exam: exam.phases[0] or "")
         if [exam.phases for exam in group] != [("ed",), ("es",)]:
             joined += group
             continue
         ed, es = group
-        name = safe_name(f"{patient}_{view}" if view else patient)
+        patient = ed.patient
+        name = safe_name("_".join(filter(None, (patient, visit, view))))
         columns = {**es.columns, **ed.columns}
         joined.append(Exam(name, patient, ed.split, columns, ed.scans + es.scans, ("ed", "es")))
     return joined

@@ -1,6 +1,7 @@
 """The files of one exam, whether automatic or reviewed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -34,9 +35,11 @@ def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels])
     scans = [pixels.scan for pixels in exam]
     with TemporaryDirectory(prefix=".draft-", dir=folder.path) as aside:
         draft = ResultsFolder(Path(aside))
+        mark = _mark(result)
         for pixels in exam:
             labels = pixels.segmentation.labels
-            write_labels(pixels.scan, labels, result.structures, draft.path, mark=_mark(result))
+            write_labels(pixels.scan, labels, result.structures, draft.path, mark=mark)
+            mark = replace(mark, first_frame=mark.first_frame + pixels.scan.frames)
         write_atomically(draft.report(result.name), case_report(result, exam))
         if result.findings.scene:
             for name, content in stl_files(exam[0]):

@@ -67,7 +67,7 @@ def predict(
     """
     given, folder = clean_columns(columns or {}), ResultsFolder(Path(out))
     paths = [Path(each).absolute() for each in inputs]
-    found = find_exams(paths, model.task.clinic, ignored=folder.accepted.path, series=series)
+    found = find_exams(paths, model.task.clinic, series=series)
     _check_given(model, found.exams, given, key_frames or {})
     folder.create()
     batch = Batch(failed=found.refused, passed_over=found.passed_over)

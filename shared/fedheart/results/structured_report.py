@@ -6,7 +6,7 @@ from pathlib import Path
 
 from highdicom import sr
 from pydicom import Dataset
-from pydicom.uid import generate_uid
+from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from fedheart import __version__
 from fedheart.results.record import Result
@@ -64,8 +64,11 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
     doubt = " (QC: check)" if result.qc == "check" else ""
     with leniently():
         copied = patient_and_study(first_header(scans[0]))
+        images = [image for scan in scans for image in _evidence(scan, copied)]
+        # highdicom looks up the first image's class, and knows no retired or private one.
+        sop_class, images[0].SOPClassUID = images[0].SOPClassUID, SecondaryCaptureImageStorage
         report = sr.ComprehensiveSR(
-            evidence=[image for scan in scans for image in _evidence(scan, copied)],
+            evidence=images,
             content=sr.MeasurementReport(
                 sr.ObservationContext(observer_device_context=sr.ObserverContext(DEVICE, device)),
                 procedure_reported=sr.CodedConcept(*result.clinic.procedure),
@@ -80,6 +83,8 @@ def write_structured_report(path: Path, result: Result, scans: Sequence[Scan]) -
             is_complete=True,
             series_description=f"fedheart measures{doubt}, for research only",
         )
+        series = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]
+        series.ReferencedSOPSequence[0].ReferencedSOPClassUID = sop_class
         for keyword, text in copied.items():
             setattr(report, keyword, text)
         report.SpecificCharacterSet = "ISO_IR 192"

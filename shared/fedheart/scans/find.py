@@ -11,6 +11,7 @@ from fedheart.scans.cine_choice import other_kinds_beside_cines
 from fedheart.scans.dicom.find import find_dicom
 from fedheart.scans.dicom.index import index_files
 from fedheart.scans.formats import file_ref, format_of, named_as_labels, suffix_of
+from fedheart.scans.labels import is_marked
 from fedheart.scans.scan import Scan, ScanRef, Skipped, safe_name
 
 
@@ -61,7 +62,7 @@ def survey(path: Path, cache_dir: Path | None = None) -> Survey:
     for name in walk(path) if in_folder else [str(path)]:
         if not suffix_of(name):
             others.append(name)
-        elif in_folder and named_as_labels(Path(name)):
+        elif in_folder and (named_as_labels(Path(name)) or is_marked(Path(name))):
             found.labels.append(Path(name))
         else:
             found.scans.append(file_ref(Path(name)))

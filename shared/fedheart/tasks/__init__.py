@@ -87,9 +87,11 @@ class Task:
 
     def diagnosis_of(self, columns: Mapping[str, str], classes: Sequence[str]) -> str | None:
         """The class that `columns` record, in any letter case; None for any other diagnosis."""
-        recorded = columns.get("diagnosis", "")
-        wanted = (self.diagnosis_spelling(recorded) or recorded).casefold()
-        return next((name for name in classes if name.casefold() == wanted), None)
+        recorded = columns.get("diagnosis", "").strip()
+        known = {name.casefold(): name for name in classes}
+        # A study's own class, such as `ARVC`, comes before the task's name for it.
+        spelt = self.diagnosis_spelling(recorded) or recorded
+        return known.get(recorded.casefold()) or known.get(spelt.casefold())
 
     def write_phantoms(self, folder: Path, site: int, patients: int, seed: int = 0) -> None:
         """Write the data folder of phantom hospital number `site`. It states its label values."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedheart.cases import deal_out, index_cases, load_case, parse_label_values, split_of
-from fedheart.cases.names import columns_in_name
+from fedheart.cases.names import read_names
 from fedheart.errors import FedheartError
 from fedheart.tasks import get_task
 from tests.dicom_files import cine, export, ras_affine, voxels
@@ -189,7 +189,7 @@ def test_a_mask_beside_a_cine_must_say_its_frame(tmp_path):
     ],
 )
 def test_frames_and_views_belong_to_the_patient_before_them(name, patient):
-    assert columns_in_name(name)["patient"] == patient
+    assert read_names([name])[0].patient == patient
 
 
 def test_splits_have_their_shares_and_never_change():

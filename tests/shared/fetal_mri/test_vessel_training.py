@@ -165,13 +165,14 @@ def test_real_organs_are_recovered_from_a_known_pose_and_warp(real_data, tmp_pat
     turn = Rotation.from_euler("xyz", [25, -15, 40], degrees=True).as_matrix()
     pose = nibabel.affines.from_matvec(turn * 1.5 * 0.65 * 1.05, [30, -12, 8])
     (tmp_path / "data").mkdir()
-    for name, voxels in (("image", grey.astype(np.float32)), ("label", organs)):
+    grey = grey.astype(np.float32)
+    for name, voxels in (("image", grey), ("other", grey + 1), ("label", organs)):
         nibabel.save(nibabel.Nifti1Image(voxels, pose), tmp_path / f"data/{name}.nii")
     (tmp_path / "data/dataset.json").write_text(
         '{"labels": {"heart": 1, "right_lung": 2, "left_lung": 3, "thymus": 4}}'
     )
     (tmp_path / "data/cases.csv").write_text(
-        "case,image,label,diagnosis,split\na,image.nii,,CoA,train\nb,image.nii,label.nii,CoA,test"
+        "case,image,label,diagnosis,split\na,other.nii,,CoA,train\nb,image.nii,label.nii,CoA,test"
     )
 
     def dice(refinement_steps):

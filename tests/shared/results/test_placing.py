@@ -60,7 +60,7 @@ def test_files_of_one_name_are_one_exam_only_if_they_are_the_same(tmp_path):
 
 def test_one_cine_is_measured_and_an_option_chooses_another(tmp_path):
     other = {"SeriesInstanceUID": "1.2.3.9", "SeriesNumber": 9, "SeriesDescription": "T1 map"}
-    t1 = dicom_cine(beating([0]), ScanningSequence=["GR", "IR"], InversionTime=300, **other)
+    t1 = dicom_cine(beating([0, 0, 0, 0]), ScanningSequence=["GR", "IR"], InversionTime=300, **other)
     scans = dicom_files.export([*dicom_cine().values(), *t1.values()], tmp_path / "in")
     batch = predict(MODEL, [scans], tmp_path / "out")
     assert [result.series for result in batch.results] == ["5"] and not batch.failed
@@ -70,3 +70,28 @@ def test_one_cine_is_measured_and_an_option_chooses_another(tmp_path):
         assert result.series == "9, T1 map"
     (refusal,) = predict(MODEL, [scans], tmp_path / "none", series="12").failed
     assert "T1 map" in refusal.reason and cohort(tmp_path / "none")[0]["qc"] == "fail"
+
+
+def test_earlier_results_among_the_inputs_are_not_taken_for_scans(tmp_path):
+    predict(MODEL, [save_cine(tmp_path / "a.nii")], tmp_path / "old")
+    save_cine(tmp_path / "old/accepted/a.nii.gz")
+    renamed = shutil.copy(tmp_path / "old/a_labels.nii.gz", tmp_path / "b.nii.gz")
+    batch = predict(MODEL, [tmp_path, renamed], tmp_path / "new")
+    assert [result.name for result in batch.results] == ["a"]
+    assert ["holds labels" in each.reason for each in batch.failed] == [True]
+
+
+@pytest.mark.parametrize("form", ["007{}", "{}_007", "p7_{}"])
+def test_ed_and_es_given_one_by_one_make_one_exam(tmp_path, form):
+    frames = {"ED": beating()[..., 0], "ES": beating()[..., 2]}
+    files = [save_cine(tmp_path / f"{form.format(p)}.nii", labels) for p, labels in frames.items()]
+    (result,) = predict(MODEL, files, tmp_path / "out").results
+    assert [scan.phase for scan in result.scans] == ["ed", "es"]
+
+
+def test_each_visit_is_an_exam(tmp_path):
+    for visit_name in ("rest", "stress"):
+        for phase, t in (("ED", 0), ("ES", 2)):
+            save_cine(tmp_path / "in" / f"p7_{visit_name}_{phase}.nii", beating()[..., t])
+    results = predict(MODEL, [tmp_path / "in"], tmp_path / "out").results
+    assert [(r.name, r.patient) for r in results] == [("p7_rest", "p7"), ("p7_stress", "p7")]

@@ -1,22 +1,11 @@
 """The record of the `cmr` task."""
 
-from collections.abc import Mapping, Sequence
-
 from fedheart.tasks import NETWORKS, SUBGROUPS, Task
 from fedheart.tasks.cmr import recipes
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.diagnoses import DIAGNOSES, diagnosis_named
 
-
-class _Task(Task):
-    def diagnosis_of(self, columns: Mapping[str, str], classes: Sequence[str]) -> str | None:
-        """A study's own class, such as `ARVC`, comes before the task's name for it."""
-        recorded = columns.get("diagnosis", "").strip().casefold()
-        own = next((name for name in classes if name.casefold() == recorded), None)
-        return own or super().diagnosis_of(columns, classes)
-
-
-TASK = _Task(
+TASK = Task(
     title="Cine CMR ventricles",
     structures=("rv", "myo", "lv"),
     diagnoses=DIAGNOSES,
