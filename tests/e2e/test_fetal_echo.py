@@ -47,8 +47,8 @@ def test_a_loop_is_predicted_corrected_and_becomes_training_data(run, tmp_path):
     out = tmp_path / "out"
     choices = "--view", "4CH", "--key-frame", "3"
     (case,) = fedheart_json("predict", run, tmp_path / "loop.dcm", "--out", out, *choices)["cases"]
-    assert (case["view"], case["frames"]["heart"]["measured"]) == ("4chv", 3)
-    assert "mitral_valve" in case["not_found"]  # The model is all but untrained.
+    assert case["frames"]["heart"]["measured"] == 3
+    assert (case["qc"], case["not_found"]) == ("fail", None)  # The model is all but untrained.
     assert nibabel.load(next(out.glob("*_labels.nii.gz"))).shape == scan.data.shape
 
     desk, drawn = Desk(ResultsFolder(out)), truth.labels[:, :, 0, 2]
@@ -58,7 +58,7 @@ def test_a_loop_is_predicted_corrected_and_becomes_training_data(run, tmp_path):
         state = desk.edit(case["name"], stroke)
     desk.accept(case["name"], state["revision"])
     result = ResultsFolder(out).accepted.read(case["name"]).summary()
-    assert result["not_found"] == "none"
+    assert (result["view"], result["not_found"]) == ("4chv", "none")
     assert result["lv_area_mm2"] == pytest.approx((drawn == 1).sum() * 0.2**2)
     report = pydicom.dcmread(ResultsFolder(out).accepted.structured_report(case["name"]))
     assert "Long axis" in str(report)

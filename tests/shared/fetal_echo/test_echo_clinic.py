@@ -145,6 +145,13 @@ def test_a_systole_in_pieces_gives_way_to_its_neighbour():
     assert assess(loop)[0].key_frames["heart"]["measured"] in (11, 13)
 
 
+def test_a_frame_whose_heart_or_thorax_is_wrong_is_not_measured():
+    sizes = [(12, 22), (11.6, 22), (12.1, 15), (11, 22), (16, 22), (11.3, 22), (11.8, 22)]
+    frames = [sum(ellipse(mm, mm, 0, (0.2, 0.2)).astype(np.uint8) for mm in pair) for pair in sizes]
+    loop = Segmentation(np.stack(frames, -1)[:, :, None], ["thorax", "heart"], (None,) * 3)
+    assert assess(loop)[0].key_frames == {"heart": {"measured": 0}}
+
+
 def test_ratios_are_those_of_diastole_and_sizes_those_of_systole():
     widths = [(6, 6), (5.5, 5.2), (5, 4.4), (4.5, 3.6), (5, 4.4), (5.5, 5.2)]
     frames = [

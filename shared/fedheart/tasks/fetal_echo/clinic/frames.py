@@ -52,8 +52,9 @@ def _key_frames(
     seen = np.array(list(inner.values())) > 0
     usual = 2 * seen.sum(1) >= seen.any(0).sum()
     names = [name for name, counts in zip(inner, usual, strict=True) if counts] or list(inner)
-    solid = among(SOLID, names)
-    frames = _steady({name: inner[name] for name in solid or names})
+    walls = [name for name in among(["thorax"], pixels) if pixels[name].any()]
+    solid = among(SOLID, [*names, *walls])
+    frames = _steady({name: pixels[name] for name in solid or names})
     usable = tuple(frames.tolist())
     shown = np.sum([inner[name][frames] > 0 for name in names], axis=0)
     frames = frames[shown == shown.max()]
