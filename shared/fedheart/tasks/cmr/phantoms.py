@@ -11,6 +11,7 @@ from scipy import ndimage
 
 RV, MYO, LV = 1, 2, 3
 FIELD_OF_VIEW_MM = 230
+RV_WALL_MM = 3
 RV_DESCENT = 0.09
 """How far the tricuspid valve moves towards the apex in systole, as a share of the length."""
 
@@ -68,9 +69,9 @@ def phantom_cine(
     bias = np.exp(0.12 * _smooth(x.shape, 3, rng))
     images, labels = [], []
     for contraction in contractions:
-        frame, papillary = _heart(plane, z / length, heart, contraction)
+        frame, muscle = _heart(plane, z / length, heart, contraction)
         tissue = np.choose(frame, [chest, 0.92 * scanner.blood, scanner.muscle, scanner.blood])
-        tissue[papillary] = scanner.muscle
+        tissue[muscle] = scanner.muscle
         signal = ndimage.gaussian_filter(tissue * bias, (0.7, 0.7, 0))
         noise = rng.normal(0, scanner.noise, (2, *x.shape))
         images.append(np.hypot(signal + noise[0], noise[1]) * 400)
@@ -81,7 +82,7 @@ def phantom_cine(
 def _heart(
     plane: np.ndarray, depth: np.ndarray, heart: Heart, contraction: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels, and the papillary muscles, which count as cavity."""
+    """The labels, and the muscle that is not `MYO`: the papillary muscles and the RV's wall."""
 
     def taper(end: float) -> np.ndarray:
         return np.sqrt(np.clip(1 - (depth / end) ** 3, 0, None))
@@ -95,11 +96,13 @@ def _heart(
     rv_size = rv_size * np.clip(1 + (depth - RV_DESCENT * contraction) / (RV_DESCENT / 2), 0, 1)
     from_rv = plane + 0.8 * outside
     labels = np.zeros(plane.shape, np.uint8)
-    labels[np.hypot(from_rv.real, from_rv.imag / 1.25) < rv_size] = RV
+    beyond_rv = np.hypot(from_rv.real, from_rv.imag / 1.25) - rv_size
+    labels[beyond_rv < 0] = RV
     labels[abs(plane) < outside] = MYO
     labels[abs(plane) < cavity] = LV
     nearest = np.minimum(*(abs(plane - 0.65 * cavity * np.exp(turn)) for turn in (0.9j, -0.9j)))
-    return labels, (nearest < 3.5) & (labels == LV) & (abs(depth - 0.5) < 0.25)
+    papillary = (nearest < 3.5) & (labels == LV) & (abs(depth - 0.5) < 0.25)
+    return labels, papillary | ((beyond_rv < RV_WALL_MM) & (rv_size > 0) & (labels == 0))
 
 
 def _chest(
@@ -114,9 +117,11 @@ def _chest(
     chest[ellipse(-20 + 80j, 70, 35) & (z > rng.uniform(0, 25))] = 1.5 * scanner.muscle
     chest[ellipse(-10, 58, 48)] = 0.6 * scanner.fat
     chest[ellipse(rng.uniform(10, 40) - 65j, 11, 11)] = scanner.blood
-    return chest * np.exp(0.15 * _smooth(plane.shape, 20, rng))
+    return chest * np.exp(0.15 * _smooth(plane.shape, 20, rng, knots_in_z=plane.shape[2]))
 
 
-def _smooth(shape: tuple[int, ...], knots: int, rng: np.random.Generator) -> np.ndarray:
-    coarse = rng.normal(size=(knots, knots, 3)).astype(np.float32)
+def _smooth(
+    shape: tuple[int, ...], knots: int, rng: np.random.Generator, knots_in_z: int = 3
+) -> np.ndarray:
+    coarse = rng.normal(size=(knots, knots, knots_in_z)).astype(np.float32)
     return ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=1)
