@@ -96,7 +96,7 @@ def slices_follow_on(evidence: Evidence) -> Iterator[Concern]:
             # In systole a thick wall closes the cavity in places, so the wall counts as LV.
             names = ("lv", "myo") if v == "lv" and "ES" in when else (v,)
             held = np.flatnonzero(frame.areas(*names))
-            for z in held[:-1][np.diff(held) > 1][:1]:
+            for z in held[:-1][np.diff(held) > 1][:1].tolist():
                 skipped = True
                 yield Concern("check", f"The {v.upper()} skips slice {z + 2}{when}.")
     areas = fullest(evidence).areas("lv", "myo")
@@ -118,8 +118,8 @@ def _share_of_outline(inside: np.ndarray, wall: np.ndarray) -> float:
     for axis in (0, 1):
         for step in (1, -1):
             beside = np.roll(inside, step, axis) & ~inside
-            outline += np.count_nonzero(beside)
-            touching += np.count_nonzero(beside & wall)
+            outline += int(beside.sum())
+            touching += int((beside & wall).sum())
     return touching / max(outline, 1)
 
 

@@ -19,6 +19,8 @@ OPEN_BASE_ES, OPEN_BASE_ED = 0.7, 0.9
 """The end slice's share of the widest: of the RV at ES, and of the LV's wall at ED."""
 LONG_LV, SHORTISH_LV, SHORT_LV = 0.78, 0.74, 0.6
 """In slenderness. The shorter the LV, the less it takes to doubt an end."""
+FLAT_LV = 0.2
+"""No missing slices explain an LV as short as this. A wrong spacing does."""
 BLUNT_APEX, OPEN_APEX, CUT_APEX = 0.22, 0.28, 0.45
 """The end slice's share of the widest, of the whole heart at ED."""
 MAX_EDGE = 0.35
@@ -39,7 +41,7 @@ def has_enough_slices(evidence: Evidence) -> Iterator[Concern]:
 
 def reaches_base_and_apex(evidence: Evidence) -> Iterator[Concern]:
     ed, es = fullest(evidence), frame_at(evidence, "es", "rv")
-    if ed.labels.shape[2] < MIN_SLICES:
+    if ed.labels.shape[2] < MIN_SLICES or (ed.slenderness or 1) < FLAT_LV:
         return
     base, apex = _at_the_base(ed, es), _at_the_apex(ed)
     # Either cut shortens the LV, which casts doubt on the other end too.

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedheart.tasks.cmr.axes import slice_axis
 from fedheart.tasks.cmr.clinic.anatomy import upright
-from fedheart.tasks.cmr.clinic.checks.coverage import MIN_SLICES
+from fedheart.tasks.cmr.clinic.checks.coverage import FLAT_LV, MIN_SLICES
 from fedheart.tasks.cmr.clinic.checks.frames import Frame, fullest
 from fedheart.tasks.quality import Concern, Evidence
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from fedheart.scans import Scan
 
 SLENDERNESS = (0.4, 1.35)
-FLAT_LV = 0.2
 SAME_SLICE = 0.06
 """Two slices' unlikeness over that of most neighbours. Real slices give 0.2 or more."""
 BLOCK = 4
@@ -30,13 +29,14 @@ def spacing_is_true(evidence: Evidence) -> Iterator[Concern]:
     unit = [[step is not None and abs(step - 1) < 1e-4 for step in each] for each in spacings]
     reset = any((x and y) or z for x, y, z in unit)
     stated = evidence.scans and all(scan.format == "dicom" for scan in evidence.scans)
+    walled, (low, high) = frame.areas("myo").any(), SLENDERNESS
     if reset and not (stated and length and length < 1):
         yield Concern(
             "fail" if length and length < FLAT_LV else "check",
             "The spacing is exactly 1 mm, as when a converter has lost it, which makes every "
             "volume wrong. Compare it with the scanner's.",
         )
-    elif length and frame.areas("myo").any() and not SLENDERNESS[0] <= length <= SLENDERNESS[1]:
+    elif length and (length < FLAT_LV or (walled and not low <= length <= high)):
         yield Concern(
             "fail" if length < FLAT_LV else "check",
             f"The LV is too {'short' if length < 1 else 'long'} for its width. Check the spacing, "
