@@ -8,10 +8,18 @@ from tests.scan_files import save
 
 STRUCTURES = ("rv", "myo", "lv")
 RV, MYO, LV = 1, 2, 3
-CALIBRATION = {
+ERRORS = {
     f"{key}/{name}": value
     for key, error in {"lv_edv_ml": 0.05, "lv_ef_pct": 3, "rv_edv_ml": 0.1, "rv_ef_pct": 5}.items()
     for name, value in {"error": error, "patients": 10.0}.items()
+}
+CALIBRATION = {
+    **{f"local/{qc}/{key}": value for qc in ("pass", "check") for key, value in ERRORS.items()},
+    **{
+        f"local/spacing_mm/{n}/{end}": mm
+        for n in range(3)
+        for end, mm in (("least", 1), ("most", 10))
+    },
 }
 
 

@@ -92,11 +92,11 @@ def _of_answer(doubt: float | None, calibration: Mapping[str, float]) -> Iterato
     usual, sd = (calibration.get(f"{DOUBT}/{name}", math.inf) for name in ("mean", "sd"))
     if doubt is None:
         yield Concern("fail", "The model found none of its structures.")
+    elif doubt > DOUBT_OF_ANY_MODEL:
+        yield Concern("fail", "The model is unsure of more than it labelled.")
     elif doubt > max(DOUBT_RATIO * usual, usual + DOUBT_DEVIATIONS * sd):
         times = f"{doubt / usual:.1f} times"
         yield Concern("check", f"The model is {times} as unsure as on its validation patients.")
-    elif doubt > DOUBT_OF_ANY_MODEL:
-        yield Concern("fail", "The model is unsure of more than it labelled.")
 
 
 def _sides(spacing_mm: Sequence[float]) -> str:

@@ -1,6 +1,7 @@
 """Write one of everything that users store, from phantoms: `python -m tests.stored.make FOLDER`.
 
 Run it once for each new format version, into a new folder. Those that exist never change.
+With `results` after the folder, it writes a results folder alone, with the stored model.
 """
 
 import json
@@ -37,7 +38,15 @@ from fedheart_server.simulation.pooled import _Scores
 from tests.commands import COMMAND, fedheart
 from tests.federation import Federation, wait_until
 from tests.learning import learner_of, plan_of
-from tests.stored.unpacking import HERE_MARK, label_counts, layout_sha256, text_files
+from tests.stored.unpacking import (
+    HERE_MARK,
+    VERSIONS,
+    change_json,
+    label_counts,
+    layout_sha256,
+    text_files,
+    unpack,
+)
 
 TRAINING = {"batch_size": 4, "learning_rate": 0.02, "patch": 40, "spacing_mm": 4, "samples": 2}
 TINY = {
@@ -71,6 +80,18 @@ def main(target):
         for path in text_files(root):
             path.write_text(path.read_text().replace(str(root), HERE_MARK))
         shutil.copytree(root, target, ignore=shutil.ignore_patterns(*LEFT_OUT))
+
+
+def results_alone(target):
+    with tempfile.TemporaryDirectory() as name:
+        root = unpack(VERSIONS[-1], Path(name, "root"))
+        shutil.rmtree(root / "results")
+        change_json(root / "expected.json", results=results(root))
+        for path in text_files(root):
+            path.write_text(path.read_text().replace(str(root), HERE_MARK))
+        left_out = shutil.ignore_patterns(*LEFT_OUT)
+        shutil.copytree(root / "results", target / "results", ignore=left_out)
+        shutil.copy(root / "expected.json", target)
 
 
 def shrink(path, strides, grey):
@@ -184,7 +205,8 @@ def results(root):
     """Two patients' results: one edited and accepted, and one left half edited."""
     scans = sorted(root.glob("data/images/phantom-1-00[27]*"))
     out = root / "results"
-    fedheart("predict", root / "server" / "runs" / "1-finished", *scans, "--out", out)
+    model = root / "server" / "runs" / "1-finished"
+    fedheart("predict", model, *scans, root / "absent.nii", "--out", out, ok=False)
     desk = Desk(ResultsFolder(out))
     names = ResultsFolder(out).names()
     place = {"frame": 0, "slice": 1}
@@ -201,6 +223,7 @@ def results(root):
     desk.accept(names[0], len(edits))
     automatic = {name: ResultsFolder(out).read(name).summary() for name in names}
     return {
+        "refused": 1,
         "lv_edv_ml": {name: summary["lv_edv_ml"] for name, summary in automatic.items()},
         "edited_voxels": label_counts(desk.frame(names[1], 0)),
     }
@@ -224,4 +247,4 @@ def pieces(root, scratch):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    (results_alone if sys.argv[2:] == ["results"] else main)(Path(sys.argv[1]))

@@ -1,5 +1,6 @@
 """What each release stored still opens, whole. `make.py` wrote the folders, which never change."""
 
+import csv
 import json
 import shutil
 from importlib import import_module
@@ -53,7 +54,11 @@ WITHOUT_A_FILE = {
 }
 
 
-@pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
+def versions_of(part):
+    return [pytest.param(each, id=each.name) for each in VERSIONS if (each / part).exists()]
+
+
+@pytest.fixture(params=versions_of("server"))
 def root(request, tmp_path):
     return unpack(request.param, tmp_path / "stored")
 
@@ -157,6 +162,7 @@ def test_the_networks_of_every_recipe_still_fit_their_weights(root):
         assert layout_sha256(plan) == line["layout_sha256"], (plan.task, plan.recipe)
 
 
+@pytest.mark.parametrize("root", versions_of("results"), indirect=True)
 def test_results_open_in_review_with_their_edits(root, expected):
     known = expected["results"]
     accepted, edited = known["lv_edv_ml"]
@@ -172,6 +178,9 @@ def test_results_open_in_review_with_their_edits(root, expected):
     automatic = {m["key"]: m["value"] for m in result["accepted"]["automatic"]["measures"]}
     assert automatic["lv_edv_ml"] == known["lv_edv_ml"][edited]
     assert len(index_cases(root / "results" / "accepted").cases) == 4
+    with (root / "results" / "cohort.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert column(rows, "status") == ["accepted"] * 2 + ["refused"] * known.get("refused", 0)
 
 
 def records_in(path):

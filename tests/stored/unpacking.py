@@ -30,7 +30,11 @@ def layout_sha256(plan):
 
 
 def unpack(stored, root):
-    shutil.copytree(stored, root)
+    """A version's folder holds what changed format in it. The rest is as in the one before."""
+    for version in VERSIONS[: VERSIONS.index(stored) + 1]:
+        for part in version.iterdir():
+            shutil.rmtree(root / part.name, ignore_errors=True)
+        shutil.copytree(version, root, dirs_exist_ok=True)
     for path in text_files(root):
         path.write_text(path.read_text().replace(HERE_MARK, str(root)))
     site, server = root / "site", root / "server"

@@ -17,7 +17,12 @@ Weight = Annotated[str, typer.Option(metavar="KG", help="Weight.", show_default=
 Sex = Annotated[str, typer.Option(metavar="male|female", help="Sex.", show_default=False)]
 WallMotion = Annotated[
     str,
-    typer.Option(metavar="normal|abnormal", help="Regional RV wall motion.", show_default=False),
+    typer.Option(
+        metavar="FINDING",
+        help="Regional RV wall motion: akinesia, dyskinesia, dyssynchrony or aneurysm, which meet "
+        "the 2010 criteria, or else hypokinesia or normal.",
+        show_default=False,
+    ),
 ]
 
 
@@ -59,7 +64,8 @@ def print_findings(
         print(f"{frames}.")
     for verdict in verdicts:
         chances = ", ".join(map(" ".join, chances_of(verdict)))
-        print(f"{verdict.name}: {verdict.value}{f' ({chances})' if chances else ''}.")
+        value = findings.titles.get(verdict.value, verdict.value)
+        print(f"{verdict.name}: {value}{f' ({chances})' if chances else ''}.")
         print(f"  {verdict.reason}")
     for flag in findings.flags:
         print(f"Check: {flag}")

@@ -68,6 +68,8 @@ def predict(
         failed = [refusal.summary() for refusal in batch.failed]
         passed_over = [each._asdict() for each in batch.passed_over]
         print_json({"cases": cases, "failed": failed, "passed_over": passed_over})
+        for line in _doubts(batch.results):
+            tell(line)
     elif batch.results:
         _print(batch.results)
         tell(f"Results are in {out}. To correct them: fedheart review {shlex.quote(str(out))}")
@@ -103,9 +105,12 @@ def _print(results: "list[Result]") -> None:
     ]
     header = list(dict.fromkeys(key for row in rows for key in row))
     print_table(header, [[row.get(key) for key in header] for row in rows])
-    for result in results:
-        if result.qc_reasons:
-            print(f"{result.name}: {result.qc}.", *result.qc_reasons)
+    for line in _doubts(results):
+        print(line)
     said = (text for r in results for text in (*r.findings.methods, *r.findings.cautions))
     for sentence in dict.fromkeys(said):
         print(sentence)
+
+
+def _doubts(results: "list[Result]") -> list[str]:
+    return [" ".join((f"{r.name}: {r.qc}.", *r.qc_reasons)) for r in results if r.qc_reasons]

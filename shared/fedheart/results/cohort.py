@@ -74,28 +74,25 @@ def _lines(rows: Sequence[Row]) -> list[list[Any]]:
     return [header, *([row.get(key) for key in header] for row in rows)]
 
 
-def _identifiers(exam: Result | Refusal) -> Row:
+def _first_columns(exam: Result | Refusal, status: str, qc: str | None, reasons: str) -> Row:
     return {
         "case": exam.name,
         "patient": exam.patient,
+        "status": status,
+        "qc": qc,
+        "qc_reasons": reasons,
         "study_date": exam.study_date,
         "accession": exam.accession,
     }
 
 
 def _refused_row(refusal: Refusal) -> Row:
-    verdict = {"status": "refused", "qc": "fail", "qc_reasons": refusal.reason}
-    return {**_identifiers(refusal), **verdict}
+    return _first_columns(refusal, "refused", "fail", refusal.reason)
 
 
 def _row(result: Result) -> Row:
-    findings = result.findings
-    row: dict[str, Any] = {
-        **_identifiers(result),
-        "status": "accepted" if result.accepted else "automatic",
-        "qc": result.qc,
-        "qc_reasons": " ".join(result.qc_reasons),
-    }
+    findings, status = result.findings, "accepted" if result.accepted else "automatic"
+    row = dict(_first_columns(result, status, result.qc, " ".join(result.qc_reasons)))
     row |= {m.key: None if m.value is None else round(m.value, 2) for m in findings.measures}
     row |= {"predicted_diagnosis" if key == "diagnosis" else key: None for key in findings.withheld}
     for verdict in result.verdicts:

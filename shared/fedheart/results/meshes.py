@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -53,13 +53,13 @@ def surface(mask: np.ndarray, affine: np.ndarray) -> Mesh:
     return Mesh(vertices_mm, faces if np.linalg.det(affine) > 0 else faces[:, ::-1])
 
 
-def surfaces(pixels: Pixels) -> dict[str, Mesh]:
+def surfaces(pixels: Pixels, omitted: Collection[str] = ()) -> dict[str, Mesh]:
     """Of each structure that is there. Without the scan's geometry there is none."""
     labels, affine = pixels.segmentation.labels[..., 0], pixels.scan.affine
     return {
         name: surface(mask, affine)
         for value, name in enumerate(pixels.segmentation.structures, 1)
-        if affine is not None and (mask := labels == value).any()
+        if affine is not None and name not in omitted and (mask := labels == value).any()
     }
 
 
@@ -67,12 +67,13 @@ def stl_names(structures: Sequence[str]) -> list[str]:
     return [*map(_stl_name, structures), JOINED_FILE]
 
 
-def stl_files(pixels: Pixels) -> Iterator[tuple[str, bytes]]:
+def stl_files(pixels: Pixels, omitted: Collection[str] = ()) -> Iterator[tuple[str, bytes]]:
     """One file for each structure, and one for all of them joined, as a printer needs."""
-    meshes = surfaces(pixels)
+    meshes = surfaces(pixels, omitted)
     yield from ((_stl_name(name), mesh.stl()) for name, mesh in meshes.items())
     if meshes and pixels.scan.affine is not None:
-        joined = pixels.segmentation.labels[..., 0] > 0
+        shown = [n for n, name in enumerate(pixels.segmentation.structures, 1) if name in meshes]
+        joined = np.isin(pixels.segmentation.labels[..., 0], shown)
         yield JOINED_FILE, surface(joined, pixels.scan.affine).stl()
 
 
@@ -92,7 +93,7 @@ class Viewer:
 
 
 def viewer(pixels: Pixels, scene: Scene, colours: Mapping[str, str]) -> Viewer | None:
-    meshes, affine = surfaces(pixels), pixels.scan.affine
+    meshes, affine = surfaces(pixels, scene.omitted), pixels.scan.affine
     if not meshes or affine is None:
         return None
     turn = np.eye(3)

@@ -42,7 +42,7 @@ def write_outputs(folder: ResultsFolder, result: Result, exam: Sequence[Pixels])
             mark = replace(mark, first_frame=mark.first_frame + pixels.scan.frames)
         write_atomically(draft.report(result.name), case_report(result, exam))
         if result.findings.scene:
-            for name, content in stl_files(exam[0]):
+            for name, content in stl_files(exam[0], result.findings.scene.omitted):
                 write_atomically(draft.meshes(result.name) / name, content)
         if result.qc != "fail" and all(scan.format == "dicom" for scan in scans):
             from fedheart.results.structured_report import write_structured_report

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedheart.cases import LeftOut, clean_columns
+from fedheart.cases.columns import body_fault_in
 from fedheart.errors import FedheartError
 from fedheart.familiarity import doubt_of, unfamiliar
 from fedheart.results.cohort import write_cohort
@@ -126,6 +127,8 @@ def _check_given(
 def _predict_exam(
     model: Model, exam: Exam, key_frames: Mapping[str, int], places: Places, overwrite: bool
 ) -> Result:
+    if fault := body_fault_in(exam.columns):  # They may have come from two sources.
+        raise FedheartError(fault)
     scans = [ref.read() for ref in exam.scans]
     digests = list(map(digest_of, scans))
     exam, earlier = places.place(exam, digests)

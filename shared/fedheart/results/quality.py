@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from fedheart.calibration import Protocol, for_exam
@@ -55,6 +56,8 @@ def control_quality(
 ) -> Quality:
     """Run the checks that hold for any task, and then the task's own."""
     scans = [each.scan for each in predictions]
+    chances = model.classify(model.task.clinic.features(exam, columns))
+    exam = [replace(scan, diagnosis=scan.diagnosis or chances) for scan in exam]
     evidence = Evidence(scans, exam, columns, findings, model.calibration)
     concerns = [Concern("check", reason) for scan in scans for reason in scan.concerns]
     concerns += concerns_of(model, predictions)

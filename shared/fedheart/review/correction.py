@@ -13,6 +13,7 @@ from fedheart.results.pixels import Pixels, frames_of, load_pixels
 from fedheart.review.edits import Answer, Edit, Journal, Paint, Pin, Toggle, Undo
 from fedheart.tasks.clinic import KeyFrames
 from fedheart.tasks.findings import Findings
+from fedheart.tasks.quality import Evidence
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ class Correction:
 
     def findings(self) -> Findings:
         exam, result = [pixels.segmentation for pixels in self.exam], self.result
-        return result.clinic.assess(exam, self.columns, result.calibration, self.key_frames)
+        findings = result.clinic.assess(exam, self.columns, result.calibration, self.key_frames)
+        evidence = Evidence((), exam, self.columns, findings, {})
+        said = (each.reason for check in result.clinic.contour_checks for each in check(evidence))
+        return findings.model_copy(update={"flags": (*findings.flags, *said)})
 
     def plane(self, frame: int, z: int) -> np.ndarray:
         """A writable view of one slice's labels."""

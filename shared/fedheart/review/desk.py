@@ -125,7 +125,7 @@ class Desk:
     def _state(self, correction: Correction) -> Json:
         findings, result = _findings(correction.findings()), correction.result
         return findings | {
-            "flags": [*findings["flags"], *result.notes],
+            "flags": [f for f in (*findings["flags"], *result.notes) if f not in result.qc_reasons],
             "qc": result.qc,
             "qc_reasons": result.qc_reasons,
             "status": self._status(result.name),

@@ -175,16 +175,16 @@ class Clinic:
     feature_names: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     """Its quality control. Those that hold for any task are in `fedheart.results.quality`."""
+    contour_checks: tuple[Check, ...] = ()
+    """Those that need the labels alone. Review flags what they say, after each edit."""
     descriptive_verdicts: frozenset[str] = frozenset()
     """The keys of verdicts that neither grade nor diagnose, which `check` does not withhold."""
-    has_intervals = property(lambda self: self.joins_scans)
+    has_intervals = False
     """Whether `calibrate` gives its measures intervals."""
 
     def passed_over(self, scans: Sequence[ScanRef]) -> dict[ScanRef, str]:
         """The `scans` that are not the ones to measure in their study, each with the reason."""
-        from fedheart.scans.cine_choice import passed_over_for_cine
-
-        return passed_over_for_cine(scans) if self.joins_scans else {}
+        return {}
 
     def slice_axis(self, spacing_mm: Spacing) -> int:
         """The axis that a reader steps along, and that `Landmark.slice` counts."""

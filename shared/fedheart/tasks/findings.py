@@ -44,6 +44,8 @@ class Scene(Record):
 
     axes: tuple[Sequence[float], Sequence[float]] | None = None
     """The body's anterior and superior, as unit vectors along the scan's voxel axes."""
+    omitted: tuple[str, ...] = ()
+    """Structures that the patient cannot have, whose stray labels get no surface."""
 
 
 class Findings(Record):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fedheart.tasks.cmr.clinic import CLINIC
-from tests.hearts import CALIBRATION, counted
+from tests.hearts import ERRORS, counted
 
 KNOWN = {"height_cm": "180", "weight_kg": "80", "sex": "male", "rv_wall_motion": "akinesia"}
 
@@ -120,7 +120,7 @@ def test_probabilities_are_those_of_simulated_experts():
     edvi, ef = 97 * np.exp(0.1 * errors[0]), 50 + 5 * errors[1]
     major, either = (ef <= 40) | (edvi >= 100), (ef <= 45) | (edvi >= 90)
     expected = {"none": 1 - either.mean(), "minor": (either & ~major).mean(), "major": major.mean()}
-    findings = assessed(97, 50, CALIBRATION, sex="female")
+    findings = assessed(97, 50, ERRORS, sex="female")
     assert findings.verdicts[0].probabilities == pytest.approx(expected, abs=0.005)
     assert any("includes 90 ml/m² and 100 ml/m²" in flag for flag in findings.flags)
 

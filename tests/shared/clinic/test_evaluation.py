@@ -8,7 +8,7 @@ from scipy import stats
 from fedheart.tally import pool, tally_of
 from fedheart.tasks.clinic import Comparison, Segmentation
 from fedheart.tasks.cmr.clinic import CLINIC
-from tests.hearts import CALIBRATION, LV, MYO, RV, STRUCTURES, beating, counted
+from tests.hearts import ERRORS, LV, MYO, RV, STRUCTURES, beating, counted
 
 ALL = frozenset(STRUCTURES)
 BODY = {"height_cm": "180", "weight_kg": "80", "sex": "male", "rv_wall_motion": "akinesia"}
@@ -46,7 +46,7 @@ def test_errors_are_placed_and_the_base_is_corrected(direction):
     predicted[:, :, 1][lost] = 0
     predicted[:3, :2, 0, 0] = predicted[:2, :2, 2, 1] = predicted[:1, :2, 4, 0] = LV
     cine = Segmentation(predicted[:, :, ::direction], STRUCTURES, (2, 2, 10))
-    row = figures(cine, reference[:, :, ::direction], calibration=CALIBRATION)
+    row = figures(cine, reference[:, :, ::direction], calibration=ERRORS)
     assert row["cmr/slices/rv/basal"] == 100
     places = [row[f"cmr/slices/lv/{place}"] for place in ("basal", "mid", "apical", "outside")]
     assert places == pytest.approx([0, 100 / 3, 100 / 6, 50])
@@ -66,7 +66,7 @@ def test_a_structure_that_the_site_does_not_annotate_is_not_judged():
 
 
 def test_a_missed_ventricle_is_an_error_and_not_covered():
-    row = figures(counted(rv=[0, 0]), counted(rv=[200, 100]).labels, calibration=CALIBRATION)
+    row = figures(counted(rv=[0, 0]), counted(rv=[200, 100]).labels, calibration=ERRORS)
     assert (row["cmr/rv_ef_pct/auto/abs_error"], row["cmr/rv_ef_pct/covered"]) == (50, 0)
 
 
@@ -170,7 +170,7 @@ def test_a_case_whose_samples_disagree_gets_a_wider_interval():
         samples = np.zeros((3, 3, 1, 2), int)
         samples[:, 0, 0] = np.array([200, 100]) + step * np.array([[-1], [0], [1]])
         cine = replace(counted(rv=[200, 100]), sample_voxels=samples)
-        findings = CLINIC.assess([cine], {}, CALIBRATION | {"rv_edv_ml/spread": 0.01})
+        findings = CLINIC.assess([cine], {}, ERRORS | {"rv_edv_ml/spread": 0.01})
         low, high = next(m.interval for m in findings.measures if m.key == "rv_edv_ml")
         return np.log(high / low) / (2 * 0.1 * stats.t(10).ppf(0.95))
 

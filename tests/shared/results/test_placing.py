@@ -60,7 +60,9 @@ def test_files_of_one_name_are_one_exam_only_if_they_are_the_same(tmp_path):
 
 def test_one_cine_is_measured_and_an_option_chooses_another(tmp_path):
     other = {"SeriesInstanceUID": "1.2.3.9", "SeriesNumber": 9, "SeriesDescription": "T1 map"}
-    t1 = dicom_cine(beating([0, 0, 0, 0]), ScanningSequence=["GR", "IR"], InversionTime=300, **other)
+    t1 = dicom_cine(
+        beating([0, 0, 0, 0]), ScanningSequence=["GR", "IR"], InversionTime=300, **other
+    )
     scans = dicom_files.export([*dicom_cine().values(), *t1.values()], tmp_path / "in")
     batch = predict(MODEL, [scans], tmp_path / "out")
     assert [result.series for result in batch.results] == ["5"] and not batch.failed

@@ -61,7 +61,7 @@ def test_the_command_adapts_a_model_and_is_honest_about_one_patient(model, hospi
     assert (result["verdict"], result["dice"]["p_value"]) == ("too-few-patients", None)
     assert result["patients"] == {"train": 3, "validation": 1, "test": 1}
     card, weights = read_model(out)
-    assert card.calibration == {} and any("dropped" in note for note in result["notes"])
+    assert card.calibration == {} and any("fedheart calibrate" in note for note in result["notes"])
     assert card.provenance["weights_sha256"] == digest(weights)
     (record,) = card.provenance["finetuning"]
     assert record["from_sha256"] == digest(read_model(model)[1])

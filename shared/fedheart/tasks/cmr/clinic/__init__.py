@@ -26,8 +26,10 @@ class CmrClinic(Clinic):
     procedure = codes.CARDIAC_MRI
     colours = codes.COLOURS
     feature_names = features.NAMES
-    checks = checks.CHECKS
+    contour_checks, checks = checks.OF_CONTOURS, checks.CHECKS
+    has_intervals = True
 
+    passed_over = on_demand("fedheart.scans.cine_choice:passed_over_for_cine")
     slice_axis = staticmethod(axes.slice_axis)
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)

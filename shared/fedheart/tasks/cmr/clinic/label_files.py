@@ -14,6 +14,7 @@ from fedheart.scans.scan import reading
 from fedheart.tasks.clinic import Columns, KeyFrames, Segmentation
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.clinic.anatomy import PHASES, VENTRICLE_OF, VENTRICLES
+from fedheart.tasks.cmr.clinic.checks import UNSEEN_BY_A_READER
 from fedheart.tasks.cmr.clinic.measures import volumes_of, voxel_ml
 from fedheart.tasks.findings import Findings
 from fedheart.tasks.quality import Concern, Evidence, Quality, quality_of
@@ -51,8 +52,14 @@ def measure_files(
         return findings, quality_of([])
     evidence = Evidence((), exam, columns, findings, {})
     concerns = [concern for file in files for concern in _concerns_of(file)]
-    concerns += [concern for check in CLINIC.checks for concern in check(evidence)]
-    return findings, quality_of(concerns)
+    found = [(check, concern) for check in CLINIC.checks for concern in check(evidence)]
+    if any(file.origin and not (file.origin.edited or file.origin.mark.accepted) for file in files):
+        return findings, quality_of([*concerns, *(concern for _, concern in found)])
+    # A person drew these on the images, so their shape stands, as it does once a reader accepts it.
+    concerns += [Concern("check", c.reason) for check, c in found if check in UNSEEN_BY_A_READER]
+    quality = quality_of(concerns)
+    flags = dict.fromkeys(c.reason for _, c in found if c.reason not in quality.qc_reasons)
+    return findings.model_copy(update={"flags": (*findings.flags, *flags)}), quality
 
 
 def read_exam(paths: Sequence[Path], label_values: Mapping[str, int]) -> list[Segmentation]:

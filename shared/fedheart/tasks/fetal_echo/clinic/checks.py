@@ -62,6 +62,11 @@ class Exam:
         return cls(image, scan, reading, evidence.findings.key_frames[HEART])
 
 
+def shows_tissue(evidence: Evidence) -> Iterator[Concern]:
+    """The headers tell a Doppler or M-mode strip."""
+    yield from (Concern("fail", scan.wrong_kind) for scan in evidence.scans if scan.wrong_kind)
+
+
 def one_picture(evidence: Evidence) -> Iterator[Concern]:
     for scan in evidence.scans:
         if is_divided(brightest_picture(scan)):
@@ -171,6 +176,7 @@ def loop_holds_a_beat(evidence: Evidence) -> Iterator[Concern]:
 
 
 CHECKS = (
+    shows_tissue,
     one_picture,
     known_view,
     samples_agree,

@@ -46,7 +46,10 @@ def assess(
         cautions=(CAUTION,),
         landmarks=landmarks,
         titles=TITLES,
-        scene=Scene(axes=frame and (frame.anterior.tolist(), frame.superior.tolist())),
+        scene=Scene(
+            axes=frame and (frame.anterior.tolist(), frame.superior.tolist()),
+            omitted=tuple(sorted(anatomy.foreign)),
+        ),
     )
 
 

@@ -60,23 +60,22 @@ def samples_agree(evidence: Evidence) -> Iterator[Concern]:
         )
 
 
-def lv_is_a_walled_circle(evidence: Evidence) -> Iterator[Concern]:
-    frame = fullest(evidence)
-    if not frame.areas("lv").any():
-        return
-    wall, oval = frame.mask("myo"), _elongation(frame, "lv")
-    walled = _share_of_outline(frame.mask("lv"), wall) if wall.any() else None
-    if frame.areas("rv").any() and (
-        oval > max(OVAL, _elongation(frame, "rv"))
-        if walled is None
-        else _share_of_outline(frame.mask("rv"), wall) > max(walled, UNWALLED)
-    ):
+def ventricles_are_not_swapped(evidence: Evidence) -> Iterator[Concern]:
+    if _seem_swapped(fullest(evidence)):
         yield Concern(
             "fail",
             "The ventricles seem swapped: the RV has the LV's round, walled shape. Check which "
             "label is which.",
         )
-    elif walled is not None and walled < WALLED:
+
+
+def lv_is_a_walled_circle(evidence: Evidence) -> Iterator[Concern]:
+    frame = fullest(evidence)
+    if not frame.areas("lv").any() or _seem_swapped(frame):
+        return
+    wall, oval = frame.mask("myo"), _elongation(frame, "lv")
+    walled = _share_of_outline(frame.mask("lv"), wall) if wall.any() else None
+    if walled is not None and walled < WALLED:
         yield Concern(
             "fail" if walled < UNWALLED else "check",
             "The myocardium does not enclose the LV. Check the contours and the view.",
@@ -107,6 +106,15 @@ def slices_follow_on(evidence: Evidence) -> Iterator[Concern]:
             f"The LV narrows at slice {(hull - areas).argmax() + 1} and widens again. Check its "
             "contour there, and the order of the slices.",
         )
+
+
+def _seem_swapped(frame: Frame) -> bool:
+    if not (frame.areas("lv").any() and frame.areas("rv").any()):
+        return False
+    if (wall := frame.mask("myo")).any():
+        lv, rv = (_share_of_outline(frame.mask(v), wall) for v in ("lv", "rv"))
+        return rv > max(lv, UNWALLED)
+    return _elongation(frame, "lv") > max(OVAL, _elongation(frame, "rv"))
 
 
 def _listed(names: list[str]) -> str:

@@ -15,13 +15,13 @@ from fedheart.tasks.quality import Concern, Evidence, Level
 HEART = ("lv", "myo", "rv")
 MIN_SLICES = 4
 
-OPEN_BASE_ES, OPEN_BASE_ED = 0.7, 0.9
+OPEN_BASE_ES, OPEN_BASE_ED = 0.8, 0.9
 """The end slice's share of the widest: of the RV at ES, and of the LV's wall at ED."""
 LONG_LV, SHORTISH_LV, SHORT_LV = 0.78, 0.74, 0.6
 """In slenderness. The shorter the LV, the less it takes to doubt an end."""
 FLAT_LV = 0.2
 """No missing slices explain an LV as short as this. A wrong spacing does."""
-BLUNT_APEX, OPEN_APEX, CUT_APEX = 0.22, 0.28, 0.45
+BLUNT_APEX, OPEN_APEX, CUT_APEX = 0.25, 0.28, 0.45
 """The end slice's share of the widest, of the whole heart at ED."""
 MAX_EDGE = 0.35
 """Of the heart's width. Labels that were cropped to fit touch each edge along less."""

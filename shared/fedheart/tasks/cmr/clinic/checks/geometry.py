@@ -21,21 +21,25 @@ BLOCK = 4
 """Slices are compared in blocks of this many pixels a side, which evens out the noise."""
 
 
+ONE_MILLIMETRE = (
+    "The spacing is exactly 1 mm, as when a converter has lost it, which makes every volume wrong. "
+    "Compare it with the scanner's."
+)
+
+
+def spacing_is_not_lost(evidence: Evidence) -> Iterator[Concern]:
+    """Converters write 1 mm where they have lost the spacing, which flattens the heart."""
+    if _is_unit(evidence) and (_slenderness(evidence) or 1) < FLAT_LV:
+        yield Concern("fail", ONE_MILLIMETRE)
+
+
 def spacing_is_true(evidence: Evidence) -> Iterator[Concern]:
-    """Converters write 1 mm where they have lost the spacing. DICOM states its own."""
-    frame = fullest(evidence)
-    length = frame.slenderness if frame.labels.shape[2] >= MIN_SLICES else None
-    spacings = [tuple(upright(each).spacing_mm) for each in evidence.exam]
-    unit = [[step is not None and abs(step - 1) < 1e-4 for step in each] for each in spacings]
-    reset = any((x and y) or z for x, y, z in unit)
+    """DICOM states its own spacing, even where that is 1 mm."""
+    length = _slenderness(evidence)
     stated = evidence.scans and all(scan.format == "dicom" for scan in evidence.scans)
-    walled, (low, high) = frame.areas("myo").any(), SLENDERNESS
-    if reset and not (stated and length and length < 1):
-        yield Concern(
-            "fail" if length and length < FLAT_LV else "check",
-            "The spacing is exactly 1 mm, as when a converter has lost it, which makes every "
-            "volume wrong. Compare it with the scanner's.",
-        )
+    walled, (low, high) = fullest(evidence).areas("myo").any(), SLENDERNESS
+    if _is_unit(evidence) and not (stated and length and length < 1):
+        yield Concern("check", ONE_MILLIMETRE)
     elif length and (length < FLAT_LV or (walled and not low <= length <= high)):
         yield Concern(
             "fail" if length < FLAT_LV else "check",
@@ -83,6 +87,18 @@ def phases_share_a_stack(evidence: Evidence) -> Iterator[Concern]:
             "The ED and ES stacks do not cover the same slices, so one may lack part of the "
             "heart. Export both from the same cine.",
         )
+
+
+def _slenderness(evidence: Evidence) -> float | None:
+    frame = fullest(evidence)
+    return frame.slenderness if frame.labels.shape[2] >= MIN_SLICES else None
+
+
+def _is_unit(evidence: Evidence) -> bool:
+    """Whether the pixels or the slices measure exactly 1 mm."""
+    spacings = [upright(each).spacing_mm for each in evidence.exam]
+    unit = [[step is not None and abs(step - 1) < 1e-4 for step in each] for each in spacings]
+    return any((x and y) or z for x, y, z in unit)
 
 
 def _offset_mm(ed: "Scan", es: "Scan") -> float:
