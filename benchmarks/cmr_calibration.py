@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from fedheart import load_model
-from fedheart.calibration import Reference, calibrate_locally, for_exam
-from fedheart.cases import index_cases
-from fedheart.evaluation import evaluate
+from fedheart.data.cases import index_cases
+from fedheart.models.calibration import Reference, calibrate_locally, for_exam
+from fedheart.models.evaluation import evaluate
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.clinic.intervals import beliefs_of
 

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.simulation import simulate
-from fedheart.cases import index_cases
 from fedheart.cli.output import print_table
-from fedheart.report.tables import evaluation_tables
-from fedheart.summary import Summary
-from fedheart.tally import pool
+from fedheart.core.metric_sums import pool
+from fedheart.data.cases import index_cases
+from fedheart.federation.summary import Summary
+from fedheart.reports.tables import evaluation_tables
 
 FOLDS = 5
 VALIDATION_EVERY = 5

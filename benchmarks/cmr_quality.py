@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from fedheart import load_model, read_scan
-from fedheart.cases import index_cases, load_case
-from fedheart.inference import Prediction
-from fedheart.model import Model
-from fedheart.results.quality import judge
-from fedheart.scans import Scan
-from fedheart.tasks.quality import Level
+from fedheart.data.cases import index_cases, load_case
+from fedheart.data.scans import Scan
+from fedheart.models.inference import Prediction
+from fedheart.models.model import Model
+from fedheart.models.quality_control import judge
+from fedheart.study.quality import Level
 
 PHASES = ("ed", "es")
 POOR_DICE = 0.7

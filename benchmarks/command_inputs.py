@@ -17,8 +17,8 @@ from benchmarks.inputs import cmr_model, sunnybrook_dicom
 from benchmarks.side_by_side import Bench
 from benchmarks.simulation import simulate
 from fedheart import load_model, read_scan
-from fedheart.scans.nifti import write_nifti
-from fedheart.transport.process import free_port
+from fedheart.core.process import free_port
+from fedheart.data.scans.nifti import write_nifti
 from fedheart_client.audit import AuditLog, Event
 from fedheart_server import administration
 from fedheart_server.home import ServerSettings

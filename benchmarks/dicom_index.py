@@ -44,8 +44,8 @@ def peak_mb():
 
 
 def index(folder, cache):
-    import fedheart.scans.dicom.header  # noqa: F401  (Imports are not part of the measure.)
-    from fedheart.scans import find_scans
+    import fedheart.data.scans.dicom.header  # noqa: F401  (Imports are not part of the measure.)
+    from fedheart.data.scans import find_scans
 
     before_mb, wall, cpu = peak_mb(), time.perf_counter(), time.process_time()
     scans = find_scans(folder, cache)

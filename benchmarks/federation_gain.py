@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.simulation import simulate
-from fedheart.config import read_toml
-from fedheart.summary import Summary
+from fedheart.core.config import read_toml
+from fedheart.federation.summary import Summary
 
 MOST_GAP = 0.01
 

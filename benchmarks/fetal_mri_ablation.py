@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.simulation import simulate
-from fedheart.figures import PROPAGATED
-from fedheart.report.tables import balanced_accuracy, confusion_counts
-from fedheart.summary import Summary
+from fedheart.federation.summary import Summary
+from fedheart.metrics.names import PROPAGATED
+from fedheart.reports.tables import balanced_accuracy, confusion_counts
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.phantoms import write_atlases
 

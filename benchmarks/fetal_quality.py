@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from fedheart import FedheartError, load_model, read_scan
-from fedheart.cases import index_cases
-from fedheart.model import Model
-from fedheart.results.quality import judge
-from fedheart.scans import Scan
+from fedheart.data.cases import index_cases
+from fedheart.data.scans import Scan
+from fedheart.models.model import Model
+from fedheart.models.quality_control import judge
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS
 from fedheart.tasks.fetal_mri.names import DIAGNOSES

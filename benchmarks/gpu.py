@@ -25,13 +25,13 @@ from benchmarks.gpu_steps import Finding, Steps
 from benchmarks.learners import TASKS, Site, open_site, seconds
 from benchmarks.side_by_side import Bench
 from benchmarks.simulation import simulate
-from fedheart.errors import FedheartError
-from fedheart.figures import MEAN_DICE
-from fedheart.hardware import mixed_precision, pick_device
-from fedheart.plan import Plan
+from fedheart.core.errors import FedheartError
+from fedheart.metrics.names import MEAN_DICE
+from fedheart.models.hardware import mixed_precision, pick_device
 from fedheart.recipe import SEGMENTER
-from fedheart.training import Learner
-from fedheart.training.alone import train_alone
+from fedheart.study.plan import Plan
+from fedheart.training.learner import Learner
+from fedheart.training.local import train_alone
 from fedheart.training.objective import PatientObjective
 
 CPU = torch.device("cpu")

@@ -10,12 +10,13 @@ from pathlib import Path
 import torch
 
 from benchmarks.learners import seconds
-from fedheart.hardware import memory_bytes, pick_devices
-from fedheart.plan import Plan
+from fedheart.models.hardware import memory_bytes, pick_devices
 from fedheart.recipe import SEGMENTER
-from fedheart.training import Cohort, Learner
-from fedheart.training.memory import least_memory_gb
-from fedheart.training.team import Team
+from fedheart.study.plan import Plan
+from fedheart.training.cohort import Cohort
+from fedheart.training.ddp import Team
+from fedheart.training.learner import Learner
+from fedheart.training.memory_estimate import least_memory_gb
 
 Finding = tuple[str, str, bool | None]
 """What was asked, what was found, and whether that meets its target, if it has one."""

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from benchmarks.side_by_side import Bench, Unavailable
-from fedheart.atlases import with_atlases
-from fedheart.cases import index_cases
-from fedheart.plan import Plan, make_plan
-from fedheart.study import Study
+from fedheart.data.cases import index_cases
+from fedheart.study.atlases import with_atlases
+from fedheart.study.plan import Plan, make_plan
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
-from fedheart.training import Cohort
+from fedheart.training.cohort import Cohort
 
 TASKS = ("cmr", "fetal-echo", "fetal-mri")
 REAL = {

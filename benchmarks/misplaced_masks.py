@@ -12,8 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedheart.cases import index_cases, load_case, parse_label_values
-from fedheart.datacheck.fit import fit_of
+from fedheart.data.cases import index_cases, load_case, parse_label_values
+from fedheart.reports.datacheck.fit import fit_of
 
 
 def variants(mask: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:

@@ -18,10 +18,10 @@ from statistics import fmean
 import numpy as np
 from PIL import Image
 
-from fedheart.cases import deal_out, index_cases
-from fedheart.evaluation import evaluate
-from fedheart.model import load_model
-from fedheart.tally import tally_of
+from fedheart.core.metric_sums import tally_of
+from fedheart.data.cases import deal_out, index_cases
+from fedheart.models.evaluation import evaluate
+from fedheart.models.model import load_model
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
 from fedheart.tasks.fetal_echo.task import TASK
 

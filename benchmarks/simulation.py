@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tomli_w
 
-from fedheart.summary import Summary
+from fedheart.federation.summary import Summary
 
 
 def simulate(study: dict, *arguments: object, out: Path | None = None) -> Summary:

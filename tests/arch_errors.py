@@ -7,7 +7,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
 from fedheart.tasks.fetal_mri.names import COA, DAA, DIAGNOSES, HEAD_AND_NECK, RAA, STRUCTURES
 from fedheart.tasks.fetal_mri.phantoms import HOSPITALS, subject
 

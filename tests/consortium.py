@@ -12,11 +12,11 @@ from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.proto.node_pb2 import NodeInfo
 from flwr.supercore.task_identity import TaskIdentity
 
-from fedheart.model_file import read_model
-from fedheart.networks import layout_of
-from fedheart.protocol import codec, wire
-from fedheart.study import Study
-from fedheart.summary import Summary
+from fedheart.federation.protocol import codec, wire
+from fedheart.federation.summary import Summary
+from fedheart.models.model_file import read_model
+from fedheart.models.networks import layout_of
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart_client.app import app as client_app
 from fedheart_server.app import app as server_app

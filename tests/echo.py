@@ -11,8 +11,8 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from fedheart.errors import FedheartError
-from fedheart.transport.process import begin_service
+from fedheart.core.errors import FedheartError
+from fedheart.core.process import begin_service
 from fedheart_client.home import SiteHome
 from fedheart_client.link.node import Node
 from tests.federation import wait_until

@@ -12,11 +12,11 @@ import torch
 import zstandard
 
 from fedheart.cli.main import main
-from fedheart.protocol import wire
-from fedheart.protocol.messages import Trained
-from fedheart.training import Learner
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.messages import Trained
+from fedheart.training.learner import Learner
 from fedheart_client.gate import Gate
-from fedheart_client.link.connection import Connection
+from fedheart_client.link.flower import Connection
 from tests.consortium import spoiled
 
 FILE = Path(os.environ["FAULT_FILE"])

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import tomli_w
 
-from fedheart.study import Study
-from fedheart.transport.process import free_port, thread_limits
+from fedheart.core.process import free_port, thread_limits
+from fedheart.study.study import Study
 from fedheart_client.home import SiteHome
 from fedheart_client.setup import set_up_site
 from fedheart_server import administration

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from fedheart.scans import Scan
-from fedheart.study import Study
-from fedheart.tasks.clinic import Segmentation
+from fedheart.data.scans import Scan
+from fedheart.study.clinic import Segmentation
+from fedheart.study.study import Study
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.chest import Fetus
 from fedheart.tasks.fetal_echo.phantoms.hospitals import SCANNERS

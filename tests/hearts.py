@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedheart.model import Model
-from fedheart.tasks.clinic import Segmentation
+from fedheart.models.model import Model
+from fedheart.study.clinic import Segmentation
 from tests.scan_files import save
 
 STRUCTURES = ("rv", "myo", "lv")

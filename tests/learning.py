@@ -5,14 +5,15 @@ import pytest
 import torch
 from torch import nn
 
-from fedheart.cases import index_cases
-from fedheart.model import Model
-from fedheart.networks import layout_of
-from fedheart.plan import Consortium, make_plan, plan_for
+from fedheart.data.cases import index_cases
+from fedheart.data.scans import Scan
+from fedheart.models.model import Model
+from fedheart.models.networks import layout_of
 from fedheart.recipe import Optimiser
-from fedheart.scans import Scan
-from fedheart.study import Study
-from fedheart.training import Cohort, Learner
+from fedheart.study.plan import Consortium, make_plan, plan_for
+from fedheart.study.study import Study
+from fedheart.training.cohort import Cohort
+from fedheart.training.learner import Learner
 
 CPU = torch.device("cpu")
 TINY = {"steps_per_round": 3, "batch_size": 2, "channels": [8, 32], "patch": 32, "spacing_mm": 5}

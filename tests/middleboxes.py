@@ -8,7 +8,7 @@ import ssl
 import threading
 import time
 
-from fedheart.transport.enrolment import trusting
+from fedheart.federation.transport.enrolment import trusting
 from fedheart_server.link.certificates import Authority
 
 

@@ -18,11 +18,11 @@ import torch
 from benchmarks.inputs import cmr_model, sunnybrook_dicom
 from benchmarks.side_by_side import Bench, Row
 from fedheart import Model, Scan, load_model, read_scan
-from fedheart.hardware import has_bfloat16
-from fedheart.inference import erase_small_pieces
+from fedheart.models.hardware import has_bfloat16
+from fedheart.models.inference import erase_small_pieces
+from fedheart.models.views import view_of
 from fedheart.recipe import SEGMENTER
-from fedheart.tasks.clinic import Segmentation
-from fedheart.views import view_of
+from fedheart.study.clinic import Segmentation
 
 PASSES = 15
 TARGET = 3

@@ -21,9 +21,9 @@ from benchmarks.peers.hosts import SITES, Hosts
 from benchmarks.peers.scoring import Scorer, files
 from benchmarks.peers.timing import Start
 from benchmarks.side_by_side import Bench, Row
-from fedheart.cases.deal import deal_out
-from fedheart.study import Study
-from fedheart.summary import Summary
+from fedheart.data.cases.deal import deal_out
+from fedheart.federation.summary import Summary
+from fedheart.study.study import Study
 
 EPOCHS = 24
 OUR_ROUNDS = (8, 10, 12, 14, 17, 20, 25, 30, 40, 60, 100)

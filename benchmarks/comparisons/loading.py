@@ -17,7 +17,7 @@ from monai.transforms import LoadImage
 
 from benchmarks.inputs import sunnybrook_dicom
 from benchmarks.side_by_side import Bench, Row
-from fedheart.scans import read_scan
+from fedheart.data.scans import read_scan
 
 
 def with_fedheart(path: Path) -> np.ndarray:

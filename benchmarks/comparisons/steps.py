@@ -14,10 +14,10 @@ from monai.transforms import SpatialCrop
 from benchmarks.learners import TASKS, Site, open_site, seconds
 from benchmarks.peers.monai_loop import Example, MonaiLoop
 from benchmarks.side_by_side import Bench, Row
-from fedheart.hardware import pick_device
+from fedheart.models.hardware import pick_device
 from fedheart.tasks.fetal_mri.subjects import IN_MASK
-from fedheart.training import Learner
 from fedheart.training.examples import Examples
+from fedheart.training.learner import Learner
 from fedheart.training.objective import PatientObjective
 from fedheart.training.patches import anatomy_centre
 

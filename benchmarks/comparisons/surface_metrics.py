@@ -17,9 +17,9 @@ from monai.metrics import compute_average_surface_distance, compute_hausdorff_di
 from scipy import ndimage
 
 from benchmarks.side_by_side import Bench, Row
-from fedheart.cases import index_cases, load_case
+from fedheart.data.cases import index_cases, load_case
+from fedheart.data.scans import read_labels
 from fedheart.metrics import score_labels
-from fedheart.scans import read_labels
 
 PATIENTS = 10
 TARGET = 10

@@ -5,10 +5,11 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from fedheart.cases import index_cases
-from fedheart.plan import make_plan
-from fedheart.study import Study
-from fedheart.training import Cohort, Learner
+from fedheart.data.cases import index_cases
+from fedheart.study.plan import make_plan
+from fedheart.study.study import Study
+from fedheart.training.cohort import Cohort
+from fedheart.training.learner import Learner
 
 TINY, LARGE = (4, 4), (32, 64, 128, 272, 576, 1024)
 """Channels of the U-Net: some 800 weights, and 25 million."""

@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 import psutil
 
 from benchmarks.side_by_side import Unavailable
-from fedheart.transport.process import thread_limits
+from fedheart.core.process import thread_limits
 from fedheart_server.simulation.processes import threads_for_each
 
 T = TypeVar("T")

@@ -14,10 +14,10 @@ from monai.data import CacheDataset, DataLoader, ThreadDataLoader, set_track_met
 from monai.losses import DiceCELoss
 from torch.utils.data import RandomSampler
 
-from fedheart.hardware import has_bfloat16
-from fedheart.networks import build_networks, channels_last
-from fedheart.plan import Plan
+from fedheart.models.hardware import has_bfloat16
+from fedheart.models.networks import build_networks, channels_last
 from fedheart.recipe import SEGMENTER
+from fedheart.study.plan import Plan
 
 KEYS = ("image", "label")
 Example = dict[str, torch.Tensor]

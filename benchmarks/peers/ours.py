@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from benchmarks.peers.hosts import ADDRESS, APPS, PORT, SERVER, Hosts
-from fedheart.study import Study
+from fedheart.study.study import Study
 from fedheart_server.administration import create_server, invite
 from fedheart_server.home import ServerHome, ServerSettings
 from fedheart_server.queue import Queue

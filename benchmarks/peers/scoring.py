@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from benchmarks.peers.apps import acdc
-from fedheart.cases import index_cases
+from fedheart.data.cases import index_cases
 
 
 def files(folder: Path, split: str) -> list[dict[str, str]]:

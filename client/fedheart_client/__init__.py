@@ -1,5 +1,5 @@
 """The hospital's machine: its node, policy, gate and audit log."""
 
-from fedheart.transport import switch_off_flower_extras
+from fedheart.federation.transport import switch_off_flower_extras
 
 switch_off_flower_extras()

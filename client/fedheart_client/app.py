@@ -9,11 +9,11 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
-from fedheart.errors import FedheartError
-from fedheart.protocol import wire
-from fedheart.protocol.codec import Malformed, NotFinite
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import Summed, Trained
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.codec import Malformed, NotFinite
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import Summed, Trained
 from fedheart_client import opt_out
 from fedheart_client.gate import Gate
 from fedheart_client.home import SiteHome

@@ -11,10 +11,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from fedheart.config import Record
-from fedheart.errors import FedheartError
-from fedheart.protocol.codes import Code
-from fedheart.protocol.store import Damaged, Stored, parse
+from fedheart.core.config import Record
+from fedheart.core.errors import FedheartError
+from fedheart.core.store import Damaged, Stored, parse
+from fedheart.federation.protocol.codes import Code
 
 _SEAL = b',"hash":"%s"}\n'
 _SEAL_BYTES = len(_SEAL % (b"0" * 64))

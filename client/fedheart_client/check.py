@@ -8,17 +8,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from fedheart import __version__
-from fedheart.errors import FedheartError
-from fedheart.protocol import PROTOCOL_VERSION
-from fedheart.transport.enrolment import Hello
+from fedheart.cli.output import tracked
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol import PROTOCOL_VERSION
+from fedheart.federation.transport.enrolment import Hello
 from fedheart_client.home import SiteHome, SiteSettings
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import Route, UnreachableError
 from fedheart_client.policy import Dataset
 
 if TYPE_CHECKING:
-    from fedheart.atlases import Atlases
-    from fedheart.datacheck import ToDo
+    from fedheart.reports.datacheck import ToDo
+    from fedheart.study.atlases import Atlases
 
 State = Literal["ok", "warning", "failed", "skipped"]
 Outcome = tuple[State, str]
@@ -74,8 +75,8 @@ def _attempt(item: str, check: Callable[[], Outcome | DataOutcome]) -> Check:
 
 
 def _configuration(home: SiteHome, settings: SiteSettings) -> Outcome:
-    from fedheart.config import unknown
-    from fedheart.tasks import task_names
+    from fedheart.core.config import unknown
+    from fedheart.study.task import task_names
 
     policy, datasets = settings.policy, settings.datasets
     tasks = [*(policy.tasks or ()), *(task for d in datasets.values() for task in d.tasks or ())]
@@ -151,7 +152,7 @@ def judge_protocol(hello: Hello) -> Outcome:
 
 
 def _enrolment(home: SiteHome, route: Route) -> Outcome:
-    from fedheart_client.link.connection import Connection
+    from fedheart_client.link.flower import Connection
 
     Connection(route, read_key(home.key_file)).activate()
     return "ok", f"The server accepts the key of {home.name}."
@@ -171,7 +172,7 @@ def _disk(home: SiteHome) -> Outcome:
 def _device(settings: SiteSettings) -> Outcome:
     import torch
 
-    from fedheart.hardware import pick_devices
+    from fedheart.models.hardware import pick_devices
 
     devices = pick_devices(settings.compute.device)
     if devices[0].type == "cuda":
@@ -194,7 +195,7 @@ def _device(settings: SiteSettings) -> Outcome:
 def _open_atlases(dataset: Dataset) -> "Atlases":
     from pkgutil import resolve_name
 
-    from fedheart.tasks import get_task, task_names
+    from fedheart.study.task import get_task, task_names
 
     kinds = [get_task(task).atlases for task in dataset.tasks or sorted(task_names())]
     if not (kind := next(filter(None, kinds), None)):
@@ -208,7 +209,7 @@ def _atlases(dataset: Dataset) -> Outcome:
 
 
 def _data(home: SiteHome, settings: SiteSettings, name: str) -> DataOutcome:
-    from fedheart.datacheck import check_data
+    from fedheart.reports.datacheck import check_data
     from fedheart_client.opt_out import read_opt_outs
 
     dataset, policy, cache = settings.datasets[name], settings.policy, home.path / "cache"
@@ -223,6 +224,7 @@ def _data(home: SiteHome, settings: SiteSettings, name: str) -> DataOutcome:
         atlases=_open_atlases(dataset).diagnoses if dataset.atlases else (),
         min_training_patients=policy.min_training_patients,
         labels_setting=f"`labels` under [datasets.{name}] in {home.settings_file}",
+        track=tracked,
     )
     lines = result.summary()
     if 0 < (tested := result.patients["test"]) < policy.min_patients:

@@ -4,8 +4,8 @@ import json
 import textwrap
 from collections.abc import Mapping
 
-from fedheart.privacy.wording import protections
-from fedheart.study import Study
+from fedheart.reports.privacy_wording import protections
+from fedheart.study.study import Study
 from fedheart_client.policy import Dataset, Policy
 from fedheart_client.studies import StudyRecord
 

@@ -10,9 +10,9 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
-from fedheart.figures import SUBGROUP
-from fedheart.protocol.store import Stored, read_record, write_record
-from fedheart.tally import Rows, Tally, tally_of
+from fedheart.core.metric_sums import Rows, Tally, tally_of
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.metrics.names import SUBGROUP
 
 
 class Reported(Stored):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from flwr.app import RecordDict
 
-from fedheart.figures import figure_names
-from fedheart.protocol import wire
-from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import (
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import (
     Checked,
     Declined,
     EvaluateRequest,
@@ -20,6 +19,7 @@ from fedheart.protocol.messages import (
     TrainRequest,
     is_declared,
 )
+from fedheart.metrics.names import figure_names
 from fedheart_client.audit import AuditLog, Event
 from fedheart_client.policy import Policy
 from fedheart_client.studies import Studies, study_id

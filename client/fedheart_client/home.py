@@ -6,11 +6,11 @@ from typing import Annotated, TypeVar
 
 from pydantic import AwareDatetime, BeforeValidator, Field, StringConstraints
 
-from fedheart.config import Settings, load_toml
-from fedheart.errors import FedheartError
-from fedheart.protocol.settings import DatasetName
-from fedheart.protocol.store import Stored, read_record
-from fedheart.transport.enrolment import ServerUrl
+from fedheart.core.config import Settings, load_toml
+from fedheart.core.errors import FedheartError
+from fedheart.core.store import Stored, read_record
+from fedheart.federation.transport.enrolment import ServerUrl
+from fedheart.study.federation_settings import DatasetName
 from fedheart_client.policy import Dataset, Policy
 
 T = TypeVar("T", bound=Settings)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from fedheart.protocol.secure import Key
-from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.federation.protocol.secure import Key
 
 
 class _Key(Stored):

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fedheart.config import Record
-from fedheart.plan import Plan
-from fedheart.privacy.accounting import Steps, epsilon_of, planned_steps
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.core.config import Record
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.federation.privacy_accounting import Steps, epsilon_of, planned_steps
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.study.plan import Plan
 from fedheart_client.policy import Policy
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fedheart.cases.names import persons_in, words_of
-from fedheart.config import read_text
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.protocol.store import read_record, write_record
+from fedheart.core.config import read_text
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.store import read_record, write_record
+from fedheart.data.cases.names import persons_in, words_of
 from fedheart_client.audit import AuditLog, Event
 from fedheart_client.work.records import PatientResults, RunFiles, SiteRun, list_runs, working
 

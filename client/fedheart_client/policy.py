@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from fedheart.config import Settings
-from fedheart.privacy.settings import MAX_SITES, MIN_SITES, Delta
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.settings import Sha256
-from fedheart.study import Study
+from fedheart.core.config import Settings
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.study.federation_settings import Sha256
+from fedheart.study.privacy_settings import MAX_SITES, MIN_SITES, Delta
+from fedheart.study.study import Study
 
 Pinned = Annotated[Sha256, BeforeValidator(lambda text: "".join(str(text).lower().split()))]
 

@@ -6,8 +6,8 @@ import signal
 import sys
 import time
 
-from fedheart.transport.enrolment import Invitation
-from fedheart.transport.process import begin_service, end_with_parent, locked, thread_limits
+from fedheart.core.process import begin_service, end_with_parent, locked, thread_limits
+from fedheart.federation.transport.enrolment import Invitation
 from fedheart_client.home import SiteHome
 from fedheart_client.link.joining import join
 from fedheart_client.link.route import UnreachableError
@@ -28,7 +28,7 @@ def serve(home: SiteHome, *, simulated: bool = False) -> None:
         if settings.compute.threads:
             os.environ.update(thread_limits(settings.compute.threads))
 
-        from fedheart.hardware import pick_devices
+        from fedheart.models.hardware import pick_devices
         from fedheart_client.app import app
         from fedheart_client.link.node import Node
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import tomli_w
 
-from fedheart.config import validate
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.transport.enrolment import Invitation
-from fedheart.transport.process import make_private_folder
+from fedheart.core.config import validate
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.process import make_private_folder
+from fedheart.federation.transport.enrolment import Invitation
 from fedheart_client.home import SiteHome, SiteSettings
 from fedheart_client.link.joining import join
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from fedheart.errors import FedheartError
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.store import Stored, read_record, write_record
-from fedheart.study import Study
+from fedheart.core.errors import FedheartError
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.study.study import Study
 from fedheart_client.audit import AuditLog, Event
 from fedheart_client.policy import Policy
 from fedheart_client.work.records import RunFiles, list_runs, working

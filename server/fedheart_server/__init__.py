@@ -1,5 +1,5 @@
 """The coordinator's machine: enrolment, rounds, aggregation and run folders."""
 
-from fedheart.transport import switch_off_flower_extras
+from fedheart.federation.transport import switch_off_flower_extras
 
 switch_off_flower_extras()

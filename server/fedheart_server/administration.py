@@ -7,11 +7,11 @@ from typing import Any
 
 import tomli_w
 
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.protocol.store import read_record
-from fedheart.transport.enrolment import Invitation
-from fedheart.transport.process import is_locked, make_private_folder
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.process import is_locked, make_private_folder
+from fedheart.core.store import read_record
+from fedheart.federation.transport.enrolment import Invitation
 from fedheart_server.home import ServerHome, ServerSettings
 from fedheart_server.link.certificates import Authority, ServerCertificate
 from fedheart_server.link.register import Presence, Register

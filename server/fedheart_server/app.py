@@ -9,8 +9,8 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedheart.errors import FedheartError
-from fedheart_server.rounds.conductor import Conductor, Stopped
+from fedheart.core.errors import FedheartError
+from fedheart_server.rounds.controller import Conductor, Stopped
 from fedheart_server.run_folder import RunFolder
 
 log = logging.getLogger("fedheart_server.rounds")

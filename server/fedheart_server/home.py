@@ -7,8 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fedheart.config import Settings, load_toml
-from fedheart.errors import FedheartError
+from fedheart.core.config import Settings, load_toml
+from fedheart.core.errors import FedheartError
 
 DEFAULT_PORT = 8443
 

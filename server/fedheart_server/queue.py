@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from fedheart.config import unknown
-from fedheart.errors import FedheartError
-from fedheart.study import Study
-from fedheart.transport.process import locked
+from fedheart.core.config import unknown
+from fedheart.core.errors import FedheartError
+from fedheart.core.process import locked
+from fedheart.study.study import Study
 from fedheart_server.home import ServerHome
 from fedheart_server.link.register import Register
 from fedheart_server.run_folder import RunFolder
@@ -21,7 +21,7 @@ from fedheart_server.run_folder import RunFolder
 if TYPE_CHECKING:
     from flwr.serverapp import ServerApp
 
-    from fedheart_server.link.superlink import SuperLink
+    from fedheart_server.link.flower.superlink import SuperLink
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.protocol.codes import Code
-from fedheart.protocol.store import Damaged, Stored, read_record, write_record
-from fedheart.study import Study
-from fedheart.versions import other_format
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.store import Damaged, Stored, read_record, write_record
+from fedheart.core.versions import other_format
+from fedheart.federation.protocol.codes import Code
+from fedheart.study.study import Study
 
 INITIAL_MODEL_NAME = "initial.safetensors"
 TEMPLATE_NAME = "template.npz"

@@ -4,8 +4,8 @@ import os
 import signal
 from pathlib import Path
 
-from fedheart.allocator import keep_freed_memory
-from fedheart.transport.process import begin_service, end_with_parent, locked
+from fedheart.core.allocator import keep_freed_memory
+from fedheart.core.process import begin_service, end_with_parent, locked
 from fedheart_server.home import ServerHome
 from fedheart_server.link.listener import listening
 from fedheart_server.queue import Queue

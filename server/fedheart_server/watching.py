@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from fedheart.cli.output import print_table, tell
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_server.run_folder import RunFolder, RunStatus
 
 LIVE = ("queued", "running")
@@ -96,8 +96,8 @@ def print_results(run: RunFolder) -> None:
 
 
 def _print_baselines(values: dict[str, Any]) -> None:
-    from fedheart.baselines import Baselines
-    from fedheart.report.comparisons import gain_tables, simulated_tables
+    from fedheart.metrics.baselines import Baselines
+    from fedheart.reports.comparisons import gain_tables, simulated_tables
 
     baselines = Baselines.model_validate(values)
     for table in gain_tables(baselines)[:1] + simulated_tables(baselines)[:1]:

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedheart.errors import FedheartError
+    from fedheart.core.errors import FedheartError
+    from fedheart.data.scans import Scan, read_scan
     from fedheart.exporting.formats import export
-    from fedheart.familiarity import unfamiliar
-    from fedheart.finetuning.adaptation import finetune
-    from fedheart.finetuning.calibrating import calibrate
-    from fedheart.inference import Prediction
-    from fedheart.model import Model, load_model
+    from fedheart.models.inference import Prediction
+    from fedheart.models.model import Model, load_model
+    from fedheart.models.out_of_distribution import unfamiliar
     from fedheart.results.predict import predict
-    from fedheart.scans import Scan, read_scan
+    from fedheart.training.finetuning.adaptation import finetune
+    from fedheart.training.finetuning.calibrating import calibrate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,17 +31,17 @@ __all__ = [
 
 # Loaded on first use, since every command imports this package and torch takes seconds.
 _HOMES = {
-    "FedheartError": "errors",
-    "Model": "model",
-    "Prediction": "inference",
-    "Scan": "scans",
-    "calibrate": "finetuning.calibrating",
+    "FedheartError": "core.errors",
+    "Model": "models.model",
+    "Prediction": "models.inference",
+    "Scan": "data.scans",
+    "calibrate": "training.finetuning.calibrating",
     "export": "exporting.formats",
-    "finetune": "finetuning.adaptation",
-    "load_model": "model",
+    "finetune": "training.finetuning.adaptation",
+    "load_model": "models.model",
     "predict": "results.predict",
-    "read_scan": "scans",
-    "unfamiliar": "familiarity",
+    "read_scan": "data.scans",
+    "unfamiliar": "models.out_of_distribution",
 }
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from fedheart.config import Record
+from fedheart.core.config import Record
 
 SEGMENTER = "segmenter"
 CLASSIFIER = "classifier"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_client.audit import AuditLog, Event, tell
 
 

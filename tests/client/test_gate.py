@@ -1,11 +1,18 @@
 import pytest
 
-from fedheart.fingerprint import Fingerprint, Geometry
-from fedheart.plan import make_plan
-from fedheart.privacy.settings import PrivacySettings
-from fedheart.protocol import wire
-from fedheart.protocol.messages import Checked, Effort, ModelRef, Ticket, Trained, TrainRequest
-from fedheart.tally import Moments
+from fedheart.core.metric_sums import Moments
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.messages import (
+    Checked,
+    Effort,
+    ModelRef,
+    Ticket,
+    Trained,
+    TrainRequest,
+)
+from fedheart.study.fingerprint import Fingerprint, Geometry
+from fedheart.study.plan import make_plan
+from fedheart.study.privacy_settings import PrivacySettings
 from fedheart_client.audit import AuditLog
 from fedheart_client.gate import Blocked, Gate
 from fedheart_client.policy import Policy

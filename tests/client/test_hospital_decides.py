@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from fedheart.config import load_toml
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.plan import Inherited, plan_for
-from fedheart.protocol import wire
-from fedheart.protocol.codes import Code, Refusal
+from fedheart.core.config import load_toml
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.recipe import Augmentation
-from fedheart.study import Study
+from fedheart.study.plan import Inherited, plan_for
+from fedheart.study.study import Study
 from fedheart.tasks.cmr import recipes
 from fedheart_client.audit import AuditLog, tell
 from fedheart_client.consent import describe

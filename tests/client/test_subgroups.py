@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from fedheart.figures import confusion, figure_names
-from fedheart.study import Study
-from fedheart.subgroups import subgroup_figures, subgroups_of
+from fedheart.metrics.names import confusion, figure_names
+from fedheart.metrics.subgroups import subgroup_figures, subgroups_of
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart_client.consent import describe
 from fedheart_client.disclosure import Disclosure

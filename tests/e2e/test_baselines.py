@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import tomli_w
 
-from fedheart.model_file import read_model
+from fedheart.models.model_file import read_model
 from tests.commands import COMMAND, fedheart, fedheart_json
 from tests.consortium import phantom_data, tiny_study
 

@@ -9,8 +9,8 @@ import time
 import numpy as np
 import pytest
 
-from fedheart.protocol.codes import Code
-from fedheart.scans import read_scan, write_labels
+from fedheart.data.scans import read_scan, write_labels
+from fedheart.federation.protocol.codes import Code
 from fedheart_server.queue import Queue
 from fedheart_server.run_folder import RunFolder
 from tests import dicom_files

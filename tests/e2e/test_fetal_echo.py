@@ -8,10 +8,10 @@ import pydicom
 import pytest
 from PIL import Image
 
-from fedheart.cases import index_cases, load_case
+from fedheart.data.cases import index_cases, load_case
 from fedheart.results.folder import ResultsFolder
-from fedheart.review.desk import Desk
 from fedheart.review.edits import Paint
+from fedheart.review.session import Desk
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
 from tests import dicom_files

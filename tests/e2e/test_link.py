@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from flwr.common.constant import ErrorCode
 
-from fedheart.transport.process import free_port
+from fedheart.core.process import free_port
 from fedheart_server.link import limits
 from fedheart_server.link.listener import listening
 from tests import echo
@@ -147,7 +147,9 @@ def test_a_site_works_through_the_proxy_of_its_environment(tmp_path):
         assert set(proxy.asked_for) == {"CONNECT fed.invalid:443"}
 
 
-@pytest.mark.parametrize("module", ["fedheart_server.link.superlink", "fedheart_client.link.node"])
+@pytest.mark.parametrize(
+    "module", ["fedheart_server.link.flower.superlink", "fedheart_client.link.node"]
+)
 def test_flower_does_not_call_home_whatever_the_environment_says(module):
     script = (
         f"import os, {module}, flwr.supercore.telemetry as telemetry;"

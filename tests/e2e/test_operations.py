@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import tomli_w
 
+from fedheart.core.process import free_port
 from fedheart.tasks import get_task
-from fedheart.transport.process import free_port
 from fedheart_server.home import ServerHome
 from fedheart_server.run_folder import RunFolder
 from tests.commands import fedheart

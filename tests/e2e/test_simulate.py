@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import pytest
 import tomli_w
 
+from fedheart.core.process import free_port
 from fedheart.tasks import get_task
-from fedheart.transport.process import free_port
 from fedheart_server.run_folder import RunFolder
 from fedheart_server.simulation.processes import threads_for_each
 from tests.commands import COMMAND, fedheart

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import tomli_w
 
+from fedheart.core.process import free_port, thread_limits
 from fedheart.tasks import get_task
-from fedheart.transport.process import free_port, thread_limits
 from fedheart_client.audit import AuditLog
 from fedheart_server.run_folder import RunFolder
 from tests.consortium import summary_of, tiny_study

@@ -4,11 +4,11 @@ import torch
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg, FedMedian, FedTrimmedAvg
 
-from fedheart.protocol.codec import Part
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.settings import FederationSettings
-from fedheart.protocol.sizes import Size, measure
-from fedheart.tally import Moments
+from fedheart.core.metric_sums import Moments
+from fedheart.federation.protocol.codec import Part
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.sizes import Size, measure
+from fedheart.study.federation_settings import FederationSettings
 from fedheart_server.rounds.aggregation import combine, outsized
 from fedheart_server.rounds.checkpoints import Candidate
 from fedheart_server.rounds.strategy import better

@@ -4,10 +4,10 @@ from pkgutil import resolve_name
 
 import pytest
 
-from fedheart.errors import FedheartError
-from fedheart.model_file import read_model
-from fedheart.protocol.codes import Code
-from fedheart.study import Study
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol.codes import Code
+from fedheart.models.model_file import read_model
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from tests.consortium import Consortium, summary_of, tiny_study, weights_hash
 

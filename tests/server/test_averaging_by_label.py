@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.networks import build_networks
-from fedheart.protocol.codec import Part
-from fedheart.protocol.settings import FederationSettings
+from fedheart.federation.protocol.codec import Part
+from fedheart.models.networks import build_networks
 from fedheart.recipe import HEAD
+from fedheart.study.federation_settings import FederationSettings
 from fedheart_server.rounds.aggregation import combine, teachers_of
 from tests.consortium import unchecked_change
 from tests.fetal_echo import echo_study

@@ -3,18 +3,18 @@
 import pytest
 from scipy import stats
 
-from fedheart.cases import index_cases
-from fedheart.evaluation import evaluate
-from fedheart.model import load_model
-from fedheart.model_file import read_model
-from fedheart.networks import initial_weights
-from fedheart.privacy.settings import PrivacySettings
-from fedheart.protocol import codec, wire
-from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import Declined, Evaluated, Ticket
+from fedheart.data.cases import index_cases
+from fedheart.federation.protocol import codec, wire
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import Declined, Evaluated, Ticket
+from fedheart.models.evaluation import evaluate
+from fedheart.models.model import load_model
+from fedheart.models.model_file import read_model
+from fedheart.models.networks import initial_weights
+from fedheart.study.privacy_settings import PrivacySettings
 from fedheart.tasks import get_task
-from fedheart.training import Learner
-from fedheart.training.alone import train_alone
+from fedheart.training.learner import Learner
+from fedheart.training.local import train_alone
 from fedheart_client.opt_out import opt_out
 from fedheart_client.work import answering
 from fedheart_client.work.records import RunFiles

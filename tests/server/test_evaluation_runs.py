@@ -5,14 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from fedheart.cases import index_cases
-from fedheart.errors import FedheartError
-from fedheart.evaluation import evaluate
-from fedheart.model import load_model
-from fedheart.model_file import read_model, save_model
-from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import Ticket, TrainRequest
-from fedheart.tally import tally_of
+from fedheart.core.errors import FedheartError
+from fedheart.core.metric_sums import tally_of
+from fedheart.data.cases import index_cases
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import Ticket, TrainRequest
+from fedheart.models.evaluation import evaluate
+from fedheart.models.model import load_model
+from fedheart.models.model_file import read_model, save_model
 from fedheart_client.work.records import RunFiles
 from fedheart_server.administration import create_server, invite
 from fedheart_server.cli.run import start

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from fedheart.protocol import wire
-from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import Declined
-from fedheart.tally import Moments
+from fedheart.core.metric_sums import Moments
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import Declined
 from tests.consortium import (
     Consortium,
     fates,

@@ -1,15 +1,15 @@
 import subprocess
 import sys
 
-from fedheart.networks import initial_weights, layout_of
-from fedheart.protocol import codec
+from fedheart.federation.protocol import codec
+from fedheart.models.networks import initial_weights, layout_of
 from tests.learning import plan_of, tiny_study
 
 BUILD = """
 import sys
 import fedheart_server.app
-from fedheart.plan import Plan
-from fedheart.protocol import codec
+from fedheart.study.plan import Plan
+from fedheart.federation.protocol import codec
 from fedheart_server.rounds.first_weights import builder
 
 with builder() as build:

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from fedheart.config import load_toml
-from fedheart.errors import FedheartError
-from fedheart.study import Study
+from fedheart.core.config import load_toml
+from fedheart.core.errors import FedheartError
+from fedheart.study.study import Study
 from fedheart_client.check import check_site
 from fedheart_client.home import SiteSettings
 from fedheart_server.home import ServerHome, ServerSettings

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from fedheart.model_file import read_model
-from fedheart.networks import initial_weights
-from fedheart.protocol import codec, wire
-from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import Declined, Trained
-from fedheart.protocol.secure import Adverts
-from fedheart.study import Study
+from fedheart.federation.protocol import codec, wire
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import Declined, Trained
+from fedheart.federation.protocol.secure import Adverts
+from fedheart.models.model_file import read_model
+from fedheart.models.networks import initial_weights
+from fedheart.study.study import Study
 from fedheart_client import cli
 from fedheart_client.audit import AuditLog, tell
 from fedheart_client.consent import describe

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fedheart.errors import FedheartError
-from fedheart.figures import SCORE
-from fedheart.model_file import read_model
-from fedheart.protocol.codes import Code
-from fedheart.protocol.store import Allowance
-from fedheart.tally import Moments
+from fedheart.core.errors import FedheartError
+from fedheart.core.metric_sums import Moments
+from fedheart.core.store import Allowance
+from fedheart.federation.protocol.codes import Code
+from fedheart.metrics.names import SCORE
+from fedheart.models.model_file import read_model
 from fedheart_client.work import answering
 from tests.consortium import (
     Consortium,
@@ -155,7 +155,7 @@ def test_a_large_model_loses_no_round_when_everything_is_killed(pair, as_if_larg
 
 def test_long_rounds_pay_for_writing_more(monkeypatch):
     clock = iter([0, 2, 4, 34])
-    monkeypatch.setattr("fedheart.protocol.store.time", SimpleNamespace(monotonic=clock.__next__))
+    monkeypatch.setattr("fedheart.core.store.time", SimpleNamespace(monotonic=clock.__next__))
     allowance = Allowance()
     sizes = [10**12, 200_000_000, 50_000_000, 200_000_000]
     assert [allowance.covers(size) for size in sizes] == [True, False, True, True]

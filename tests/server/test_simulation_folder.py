@@ -1,8 +1,8 @@
 import pytest
 
-from fedheart.errors import FedheartError
-from fedheart.model_file import save_model
-from fedheart.networks import initial_weights
+from fedheart.core.errors import FedheartError
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import initial_weights
 from fedheart.tasks import get_task
 from fedheart_server.simulation.folder import Sources, prepare
 from tests.learning import plan_of, tiny_study

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.stats import norm
 
-from fedheart.protocol import codec
-from fedheart.protocol.codec import Malformed, Part
-from fedheart.weights import Layout, TensorSpec
+from fedheart.core.weights import Layout, TensorSpec
+from fedheart.federation.protocol import codec
+from fedheart.federation.protocol.codec import Malformed, Part
 
 FINITE = st.floats(-1e6, 1e6, width=32)
 TENSORS = arrays(np.float32, array_shapes(min_dims=0, max_dims=3, max_side=12), elements=FINITE)

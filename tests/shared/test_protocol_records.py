@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 import zstandard
 
-from fedheart.config import validate
-from fedheart.errors import FedheartError
-from fedheart.protocol import store, wire
-from fedheart.protocol.codec import Malformed
-from fedheart.protocol.codes import Code
-from fedheart.protocol.messages import Declined
-from fedheart.protocol.settings import FederationSettings
+from fedheart.core import store
+from fedheart.core.config import validate
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.codec import Malformed
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import Declined
+from fedheart.study.federation_settings import FederationSettings
 
 REPLY = Declined(ticket=None, code=Code.DISK_FULL)
 

@@ -18,19 +18,19 @@ import tomli_w
 import torch
 from torch.nn import functional
 
-from fedheart.cases import index_cases
-from fedheart.model import Model
-from fedheart.model_file import save_model
-from fedheart.networks import build_networks, weights_of
-from fedheart.protocol.store import write_record
+from fedheart.core.store import write_record
+from fedheart.data.cases import index_cases
+from fedheart.models.model import Model
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import build_networks, weights_of
+from fedheart.models.views import labels_to_network, view_of
 from fedheart.results.folder import ResultsFolder
-from fedheart.review.desk import Desk
 from fedheart.review.edits import EDITS
-from fedheart.study import Study
+from fedheart.review.session import Desk
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.view import VesselAtlases
-from fedheart.training.alone import Alone
-from fedheart.views import labels_to_network, view_of
+from fedheart.training.local import Alone
 from fedheart_client.work.masking import _Joined
 from fedheart_server.rounds.checkpoints import Checkpoints
 from fedheart_server.run_folder import RunFolder

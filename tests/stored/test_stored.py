@@ -13,12 +13,12 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
-from fedheart.cases import index_cases
 from fedheart.cli.main import app
-from fedheart.errors import FedheartError
-from fedheart.plan import Plan
-from fedheart.protocol.store import Stored, parse
-from fedheart.scans import read_scan
+from fedheart.core.errors import FedheartError
+from fedheart.core.store import Stored, parse
+from fedheart.data.cases import index_cases
+from fedheart.data.scans import read_scan
+from fedheart.study.plan import Plan
 from fedheart_client.disclosure import Disclosure
 from fedheart_server.run_folder import RunFolder
 from tests.commands import fedheart
@@ -45,7 +45,7 @@ RECORDS = {
     f"{CLIENT}.work.records:PatientResults": "site/runs/*/results.json",
     f"{CLIENT}.work.memory:Saved": "site/runs/*/work/replies/*.npz",
     f"{CLIENT}.work.masking:_Joined": "pieces/joined.json",
-    "fedheart.training.alone:Progress": "pieces/alone.npz",
+    "fedheart.training.local:Progress": "pieces/alone.npz",
 }
 WITHOUT_A_FILE = {
     f"{SERVER}.link.register:Presence": "a running server writes it anew",

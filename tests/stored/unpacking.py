@@ -10,8 +10,8 @@ import numpy as np
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedheart.networks import layout_of
-from fedheart.transport.process import free_port
+from fedheart.core.process import free_port
+from fedheart.models.networks import layout_of
 from fedheart_server.link.certificates import Authority
 
 HERE_MARK = "/STORED"

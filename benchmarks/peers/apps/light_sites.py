@@ -13,13 +13,13 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from safetensors.numpy import load_file
 
-from fedheart.fingerprint import Fingerprint
-from fedheart.networks import layout_of
-from fedheart.plan import Plan
-from fedheart.protocol import codec, wire
-from fedheart.protocol.messages import Checked, CheckRequest, Effort, Trained
-from fedheart.protocol.settings import FederationSettings
-from fedheart.transport.enrolment import Invitation
+from fedheart.federation.protocol import codec, wire
+from fedheart.federation.protocol.messages import Checked, CheckRequest, Effort, Trained
+from fedheart.federation.transport.enrolment import Invitation
+from fedheart.models.networks import layout_of
+from fedheart.study.federation_settings import FederationSettings
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.plan import Plan
 from fedheart_client.home import SiteHome
 from fedheart_client.link.node import Node
 from fedheart_client.setup import set_up_site

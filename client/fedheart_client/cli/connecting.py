@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from fedheart.cli.output import JsonOption, print_json, tell
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_client.cli.folder import DEFAULT_FOLDER, Folder
 
 
@@ -31,7 +31,7 @@ def join(
 
     dataset = _given(path=data, atlases=atlases)
     if labels is not None:
-        from fedheart.cases import parse_label_values
+        from fedheart.data.cases import parse_label_values
 
         dataset["labels"] = parse_label_values(labels)
     if dataset and not data:

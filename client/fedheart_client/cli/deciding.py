@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedheart.cli.output import JsonOption, print_json, tell
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_client.cli.folder import DEFAULT_FOLDER, Folder, open_site
 from fedheart_client.cli.showing import print_runs, run_facts
 

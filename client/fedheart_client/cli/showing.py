@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def status(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     """List the studies that have reached this site, and its runs."""
-    from fedheart.transport.process import is_locked
+    from fedheart.core.process import is_locked
     from fedheart_client.studies import Studies
     from fedheart_client.work.records import list_runs
 
@@ -51,10 +51,10 @@ def audit(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
 
 def privacy(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     """Show the fingerprint that other sites pin, and the privacy that each data set has spent."""
-    from fedheart.privacy import keys
-    from fedheart.privacy.accounting import epsilon_of
-    from fedheart.privacy.participant import identity_of
-    from fedheart.privacy.wording import rounded_up
+    from fedheart.federation.privacy_accounting import epsilon_of
+    from fedheart.federation.secure_aggregation import keys
+    from fedheart.federation.secure_aggregation.participant import identity_of
+    from fedheart.reports.privacy_wording import rounded_up
     from fedheart_client.identity import signing_key
     from fedheart_client.ledger import Ledger
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.protocol.store import write_record
-from fedheart.transport import ENROL_PATH
-from fedheart.transport.enrolment import EnrolRequest, Invitation
-from fedheart.transport.process import make_private_folder
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.process import make_private_folder
+from fedheart.core.store import write_record
+from fedheart.federation.transport import ENROL_PATH
+from fedheart.federation.transport.enrolment import EnrolRequest, Invitation
 from fedheart_client.home import Enrolment, NetworkSettings, SiteHome
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
 

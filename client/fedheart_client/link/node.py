@@ -11,10 +11,10 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
-from fedheart.transport import HEARTBEAT_INTERVAL_S
-from fedheart.transport.parcels import Parcel, ParcelError, pack
+from fedheart.federation.transport import HEARTBEAT_INTERVAL_S
+from fedheart.federation.transport.chunks import Parcel, ParcelError, pack
 from fedheart_client.home import SiteHome
-from fedheart_client.link.connection import Connection, NotEnrolledError
+from fedheart_client.link.flower import Connection, NotEnrolledError
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
 

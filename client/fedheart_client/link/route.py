@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import httpx
 
-from fedheart.errors import FedheartError
-from fedheart.transport import HELLO_PATH, MAX_REQUEST_BYTES
-from fedheart.transport.enrolment import Hello, Refusal, trusting
+from fedheart.core.errors import FedheartError
+from fedheart.federation.transport import HELLO_PATH, MAX_REQUEST_BYTES
+from fedheart.federation.transport.enrolment import Hello, Refusal, trusting
 from fedheart_client.home import NetworkSettings
 
 E = TypeVar("E", bound=BaseException)

@@ -4,8 +4,9 @@ import hashlib
 import time
 from pathlib import Path
 
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import (
+from fedheart.core.store import Groups
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import (
     Checked,
     CheckRequest,
     EvaluateRequest,
@@ -15,13 +16,12 @@ from fedheart.protocol.messages import (
     Trained,
     TrainRequest,
 )
-from fedheart.protocol.store import Groups
 from fedheart_client.policy import Policy
 from fedheart_client.studies import study_id
 from fedheart_client.work import limits, protection
 from fedheart_client.work.masking import Masking
-from fedheart_client.work.memory import Saved
 from fedheart_client.work.records import SiteRun, list_runs
+from fedheart_client.work.saved_state import Saved
 from fedheart_client.work.session import Session, Setting
 
 SPLITS = ("train", "validation", "test")

@@ -6,11 +6,8 @@ from functools import cached_property
 
 import torch
 
-from fedheart.evaluation import evaluate
-from fedheart.model import load_model
-from fedheart.plan import Plan
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.store import (
+from fedheart.core.metric_sums import Rows
+from fedheart.core.store import (
     Damaged,
     Stored,
     read_arrays,
@@ -18,10 +15,13 @@ from fedheart.protocol.store import (
     write_arrays,
     write_record,
 )
-from fedheart.tally import Rows
-from fedheart.training import Cohort
+from fedheart.core.weights import Weights
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.models.evaluation import evaluate
+from fedheart.models.model import load_model
+from fedheart.study.plan import Plan
 from fedheart.training.baseline import SAVE_EVERY_S, Baseline
-from fedheart.weights import Weights
+from fedheart.training.cohort import Cohort
 from fedheart_client.work.records import PatientResults, RunFiles
 
 

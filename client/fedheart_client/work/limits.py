@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 
 from fedheart import __version__
-from fedheart.plan import Plan, plan_for
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import EvaluateRequest, TrainRequest
-from fedheart.protocol.store import read_record, write_record
-from fedheart.study import Study
+from fedheart.core.store import read_record, write_record
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import EvaluateRequest, TrainRequest
+from fedheart.study.plan import Plan, plan_for
+from fedheart.study.study import Study
 from fedheart_client.policy import Policy
 from fedheart_client.studies import study_id
 from fedheart_client.work.records import AcceptedPlan, SiteRun

@@ -4,19 +4,19 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from fedheart.privacy import keys
-from fedheart.privacy.participant import Participant, identity_of
-from fedheart.privacy.summation import Circle
-from fedheart.protocol import codec
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import Summed, SumRequest, Ticket, TrainRequest
-from fedheart.protocol.secure import Advert, Adverts, Answer, Notes, Receipts
-from fedheart.protocol.store import Damaged, Stored, read_record, write_record
-from fedheart.weights import Layout
+from fedheart.core.store import Damaged, Stored, read_record, write_record
+from fedheart.core.weights import Layout
+from fedheart.federation.protocol import codec
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import Summed, SumRequest, Ticket, TrainRequest
+from fedheart.federation.protocol.secure import Advert, Adverts, Answer, Notes, Receipts
+from fedheart.federation.secure_aggregation import keys
+from fedheart.federation.secure_aggregation.participant import Participant, identity_of
+from fedheart.federation.secure_aggregation.summation import Circle
 from fedheart_client.identity import signing_key
 from fedheart_client.policy import Policy
-from fedheart_client.work.memory import Replies
 from fedheart_client.work.records import RunFiles
+from fedheart_client.work.saved_state import Replies
 
 
 class _Round(Stored):

@@ -4,16 +4,16 @@ import secrets
 
 import numpy as np
 
-from fedheart.errors import FedheartError
-from fedheart.fingerprint import Fingerprint
-from fedheart.privacy.coverage import require_coverable
-from fedheart.protocol import codec
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import Trained, TrainRequest
-from fedheart.protocol.sizes import Size, measure
-from fedheart.protocol.store import Groups
-from fedheart.study import Study
-from fedheart.weights import Layout
+from fedheart.core.errors import FedheartError
+from fedheart.core.store import Groups
+from fedheart.core.weights import Layout
+from fedheart.federation.protocol import codec
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import Trained, TrainRequest
+from fedheart.federation.protocol.sizes import Size, measure
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.study import Study
+from fedheart.training.privacy_coverage import require_coverable
 from fedheart_client.policy import Policy
 from fedheart_client.studies import study_id
 from fedheart_client.work.session import Session
@@ -74,7 +74,7 @@ def _train_within_budget(
     session: Session, request: TrainRequest, payload: bytes, policy: Policy
 ) -> Round:
     # Opacus takes a second to load, which only these studies should pay.
-    from fedheart.privacy.accounting import epsilon_of
+    from fedheart.federation.privacy_accounting import epsilon_of
     from fedheart_client.ledger import Ledger
 
     setting, plan, ticket = session.setting, request.plan, request.ticket

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fedheart.plan import Plan
-from fedheart.protocol.store import Stored, read_record, write_record
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.study.plan import Plan
 
 
 class SiteRun(Stored):

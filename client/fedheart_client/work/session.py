@@ -8,36 +8,43 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fedheart.atlases import Atlases, open_atlases
-from fedheart.baselines import paired_figures
-from fedheart.cases import LeftOut, index_cases
-from fedheart.errors import FedheartError
-from fedheart.evaluation import Evaluation
-from fedheart.files import write_atomically
-from fedheart.fingerprint import Fingerprint
-from fedheart.hardware import pick_devices
-from fedheart.model_file import save_model
-from fedheart.networks import layout_of
-from fedheart.origin import Origin
-from fedheart.plan import Plan
-from fedheart.protocol import codec
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import Effort, Evaluated, EvaluateRequest, Trained, TrainRequest
-from fedheart.protocol.store import Allowance, Groups, write_record
-from fedheart.report.site import site_pages
-from fedheart.study import Study
-from fedheart.subgroups import subgroup_figures
-from fedheart.tally import Tally
-from fedheart.training import Cohort, Learner
-from fedheart.training.memory import least_memory_gb
-from fedheart.training.team import Team
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.metric_sums import Tally
+from fedheart.core.store import Allowance, Groups, write_record
+from fedheart.data.cases import LeftOut, index_cases
+from fedheart.federation.protocol import codec
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import (
+    Effort,
+    Evaluated,
+    EvaluateRequest,
+    Trained,
+    TrainRequest,
+)
+from fedheart.metrics.baselines import paired_figures
+from fedheart.metrics.subgroups import subgroup_figures
+from fedheart.models.evaluation import Evaluation
+from fedheart.models.hardware import pick_devices
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import layout_of
+from fedheart.reports.site import site_pages
+from fedheart.study.atlases import Atlases, open_atlases
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.origin import Origin
+from fedheart.study.plan import Plan
+from fedheart.study.study import Study
+from fedheart.training.cohort import Cohort
+from fedheart.training.ddp import Team
+from fedheart.training.learner import Learner
+from fedheart.training.memory_estimate import least_memory_gb
 from fedheart_client.disclosure import Disclosure
 from fedheart_client.opt_out import OptOuts
 from fedheart_client.policy import Dataset, Policy
 from fedheart_client.work import limits
 from fedheart_client.work.baseline import OwnModel
-from fedheart_client.work.memory import Models, Replies
 from fedheart_client.work.records import PatientResults, RunFiles
+from fedheart_client.work.saved_state import Models, Replies
 from fedheart_client.work.unseen import unseen_cases
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fedheart.cases import Case
-from fedheart.origin import Origin, patients_seen
+from fedheart.data.cases import Case
+from fedheart.study.origin import Origin, patients_seen
 from fedheart_client.home import SiteHome
 from fedheart_client.work.records import list_runs
 

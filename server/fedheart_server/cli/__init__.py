@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 
 if TYPE_CHECKING:
-    from fedheart.study import Study
+    from fedheart.study.study import Study
 
 DEFAULT_FOLDER = Path("~/.fedheart/server")
 
@@ -34,9 +34,9 @@ def chosen_study(
     values: dict[str, Any], source: str, start: Path | None, evaluated: Path | None
 ) -> tuple["Study", Path | None]:
     """The study, and the model file that it starts from or scores."""
-    from fedheart.config import validate
-    from fedheart.model_file import model_path
-    from fedheart.study import Study
+    from fedheart.core.config import validate
+    from fedheart.models.model_file import model_path
+    from fedheart.study.study import Study
 
     if start and evaluated:
         raise FedheartError("--from trains a model further, and --evaluate scores one. Give one.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fedheart.cli.output import JsonOption, print_json, print_table, tell
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_server.cli import (
     DEFAULT_FOLDER,
     AtlasFolder,
@@ -44,7 +44,7 @@ def start(
     as_json: JsonOption = False,
 ) -> None:
     """Put a study in the queue."""
-    from fedheart.config import read_toml
+    from fedheart.core.config import read_toml
 
     if not (study or evaluated):
         raise FedheartError("Give the study's TOML file, or a model to score with --evaluate.")
@@ -127,8 +127,8 @@ def report(
             "See `fedheart run status`."
         )
     if tensorboard:
-        from fedheart.report.tensorboard import write_curves
-        from fedheart.summary import Summary
+        from fedheart.federation.summary import Summary
+        from fedheart.reports.tensorboard import write_curves
 
         write_curves(Summary.model_validate(run.read_summary()), tensorboard)
     if as_json:

@@ -37,7 +37,7 @@ def init(
     """Make the server's folder, with its settings and a certificate authority."""
     import socket
 
-    from fedheart.config import validate
+    from fedheart.core.config import validate
     from fedheart_server.administration import create_server
     from fedheart_server.home import ServerSettings
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fedheart.cli.output import JsonOption, print_json, tell
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_server.cli import AtlasFolder, Evaluated, InitialModel, WithBaselines, chosen_study
 
 if TYPE_CHECKING:
-    from fedheart.study import Study
+    from fedheart.study.study import Study
     from fedheart_server.simulation.folder import Sources
 
 Device = Annotated[str, typer.Option(help="Where the sites train: auto, cpu, cuda or cuda:N.")]
@@ -52,9 +52,9 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Run a real federation on this machine. Repeat the command to resume it."""
-    from fedheart.cases import parse_label_values
-    from fedheart.config import read_toml, validate
-    from fedheart.study import Study
+    from fedheart.core.config import read_toml, validate
+    from fedheart.data.cases import parse_label_values
+    from fedheart.study.study import Study
     from fedheart_server.simulation.folder import Sources
 
     folders = tuple(Path(os.path.normpath(folder.absolute())) for folder in data)
@@ -93,7 +93,7 @@ def simulate(
 
 def _own_structures(labels: dict[str, int], study: "Study") -> list[str]:
     """The labels in the order of their values, unless they are some or all of the task's."""
-    from fedheart.scans.anatomy import identity
+    from fedheart.data.scans.anatomy import identity
 
     given, usual = set(map(identity, labels)), set(map(identity, study.structure_names))
     if given <= usual or given >= usual:
@@ -111,8 +111,8 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Train a model across three phantom hospitals, in a real federation on this machine."""
-    from fedheart.config import validate
-    from fedheart.study import Study
+    from fedheart.core.config import validate
+    from fedheart.study.study import Study
     from fedheart_server.simulation.folder import Sources
 
     named = validate(Study, {"task": task}, "demo")

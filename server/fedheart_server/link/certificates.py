@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.transport.enrolment import trusting
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.federation.transport.enrolment import trusting
 from fedheart_server.home import ServerHome, ServerSettings
 
 log = logging.getLogger(__name__)

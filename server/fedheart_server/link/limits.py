@@ -6,7 +6,7 @@ from time import monotonic
 
 from starlette.requests import ClientDisconnect, Request
 
-from fedheart.transport.enrolment import Refusal
+from fedheart.federation.transport.enrolment import Refusal
 
 _STATUS = {
     "malformed": 400,

@@ -11,14 +11,14 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from fedheart.errors import FedheartError
-from fedheart.protocol.store import write_record
+from fedheart.core.errors import FedheartError
+from fedheart.core.store import write_record
 from fedheart_server.home import ServerHome
 from fedheart_server.link.certificates import ServerCertificate
 from fedheart_server.link.connections import IDLE_S, GuardedProtocol
-from fedheart_server.link.fleet import Fleet
+from fedheart_server.link.flower.fleet import Fleet
+from fedheart_server.link.flower.superlink import SuperLink
 from fedheart_server.link.register import Presence, Register
-from fedheart_server.link.superlink import SuperLink
 from fedheart_server.link.web import build_app
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pydantic import AwareDatetime
 
-from fedheart.config import Record, unknown
-from fedheart.errors import FedheartError
-from fedheart.protocol.store import Stored, read_record, write_record
-from fedheart.transport.process import locked
+from fedheart.core.config import Record, unknown
+from fedheart.core.errors import FedheartError
+from fedheart.core.process import locked
+from fedheart.core.store import Stored, read_record, write_record
 
 MAX_NAME_LENGTH = 100
 

@@ -12,11 +12,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fedheart import __version__
-from fedheart.config import Record
-from fedheart.protocol import PROTOCOL_VERSION
-from fedheart.transport import ENROL_PATH, HELLO_PATH
-from fedheart.transport.enrolment import EnrolRequest, Hello
-from fedheart_server.link.fleet import PATHS, Fleet
+from fedheart.core.config import Record
+from fedheart.federation.protocol import PROTOCOL_VERSION
+from fedheart.federation.transport import ENROL_PATH, HELLO_PATH
+from fedheart.federation.transport.enrolment import EnrolRequest, Hello
+from fedheart_server.link.flower.fleet import PATHS, Fleet
 from fedheart_server.link.limits import RateLimit, RefusedError, read_body
 from fedheart_server.link.register import Register
 

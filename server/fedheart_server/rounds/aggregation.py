@@ -8,11 +8,11 @@ from operator import iadd, imul
 import numpy as np
 from flwr.serverapp.strategy.fedtrimmedavg import trim_mean
 
-from fedheart.plan import Plan
-from fedheart.protocol.codec import Part, Tensors, blocks, decode
-from fedheart.protocol.settings import FederationSettings
-from fedheart.protocol.sizes import Size
+from fedheart.federation.protocol.codec import Part, Tensors, blocks, decode
+from fedheart.federation.protocol.sizes import Size
 from fedheart.recipe import HEAD
+from fedheart.study.federation_settings import FederationSettings
+from fedheart.study.plan import Plan
 
 
 def usual_size(sizes: Iterable[Size], before: Size | None) -> Size:

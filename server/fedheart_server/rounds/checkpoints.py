@@ -7,13 +7,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from fedheart.config import Record
-from fedheart.errors import FedheartError
-from fedheart.fingerprint import Fingerprint
-from fedheart.plan import Plan
-from fedheart.protocol.codec import Part, Tensors, apply
-from fedheart.protocol.sizes import Size
-from fedheart.protocol.store import (
+from fedheart.core.config import Record
+from fedheart.core.errors import FedheartError
+from fedheart.core.metric_sums import Moments
+from fedheart.core.store import (
     Allowance,
     Damaged,
     ModelStore,
@@ -22,9 +19,12 @@ from fedheart.protocol.store import (
     read_arrays,
     write_arrays,
 )
-from fedheart.summary import RoundSummary
-from fedheart.tally import Moments
-from fedheart.weights import Layout
+from fedheart.core.weights import Layout
+from fedheart.federation.protocol.codec import Part, Tensors, apply
+from fedheart.federation.protocol.sizes import Size
+from fedheart.federation.summary import RoundSummary
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.plan import Plan
 
 log = logging.getLogger(__name__)
 

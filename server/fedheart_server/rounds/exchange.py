@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from flwr.app import Message
 
-from fedheart.errors import FedheartError
-from fedheart.privacy.settings import MIN_SITES
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import Checked, Reply, Ticket, Trained
-from fedheart_server.rounds.roster import Arrival, Roster
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import Checked, Reply, Ticket, Trained
+from fedheart.study.privacy_settings import MIN_SITES
+from fedheart_server.rounds.site_manager import Arrival, Roster
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fedheart.plan import Plan
-from fedheart.protocol import codec
-from fedheart.weights import Layout, Weights
+from fedheart.core.weights import Layout, Weights
+from fedheart.federation.protocol import codec
+from fedheart.study.plan import Plan
 
 Build = Callable[[Plan], tuple[Layout, Weights]]
 
@@ -41,13 +41,13 @@ def builder() -> Iterator[Build]:
 
 
 def _build(plan: Plan) -> tuple[Layout, Weights]:
-    from fedheart.networks import initial_weights, layout_of
+    from fedheart.models.networks import initial_weights, layout_of
 
     return layout_of(plan), initial_weights(plan)
 
 
 def _answer() -> None:
-    import fedheart.networks  # noqa: F401
+    import fedheart.models.networks  # noqa: F401
 
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # A task's code may print.
     if text := sys.stdin.buffer.read():

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fedheart.atlases import open_atlases, with_atlases
-from fedheart.config import validate
-from fedheart.errors import FedheartError
-from fedheart.files import replacing, sha256_of
-from fedheart.fingerprint import Fingerprint
-from fedheart.model_file import model_path, read_model
-from fedheart.origin import Origin
-from fedheart.plan import Plan, inherited, inherited_weights, make_plan, plan_for
-from fedheart.protocol.store import Stored, read_arrays, write_arrays
-from fedheart.study import Study
-from fedheart.weights import Layout, Weights
+from fedheart.core.config import validate
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import replacing, sha256_of
+from fedheart.core.store import Stored, read_arrays, write_arrays
+from fedheart.core.weights import Layout, Weights
+from fedheart.models.model_file import model_path, read_model
+from fedheart.study.atlases import open_atlases, with_atlases
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.origin import Origin
+from fedheart.study.plan import Plan, inherited, inherited_weights, make_plan, plan_for
+from fedheart.study.study import Study
 from fedheart_server.rounds.first_weights import Build
 
 _OF_THE_MODEL = ("recipe", "diagnoses", "protocol", "atlases", "options", "training", "subgroups")
@@ -95,7 +95,7 @@ def first_model(
     else:
         plan = make_plan(study, fingerprints, start)
         if plan.privacy:
-            from fedheart.privacy.coverage import require_coverable
+            from fedheart.training.privacy_coverage import require_coverable
 
             require_coverable(plan)
     layout, weights = build(plan)

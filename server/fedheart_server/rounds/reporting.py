@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from fedheart.baselines import Baselines, comparison
-from fedheart.report.run import Standing, write_progress
-from fedheart.study import Study
-from fedheart.summary import Results, SiteSummary, Summary, Traffic
-from fedheart.tally import Tally, pool
+from fedheart.core.metric_sums import Tally, pool
+from fedheart.federation.summary import Results, SiteSummary, Summary, Traffic
+from fedheart.metrics.baselines import Baselines, comparison
+from fedheart.reports.run import Standing, write_progress
+from fedheart.study.study import Study
 from fedheart_server.rounds.checkpoints import Progress
 from fedheart_server.run_folder import RunFolder
 from fedheart_server.watching import describe

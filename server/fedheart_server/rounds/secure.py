@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 from flwr.app import Message
 
-from fedheart.errors import FedheartError
-from fedheart.privacy.ring import Ring
-from fedheart.privacy.settings import MAX_SITES, MIN_SITES
-from fedheart.privacy.summation import Circle, unmasked_mean
-from fedheart.protocol import codec
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import Effort, Reply, Summed, SumRequest, Trained
-from fedheart.protocol.secure import (
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol import codec
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import Effort, Reply, Summed, SumRequest, Trained
+from fedheart.federation.protocol.secure import (
     ANSWERS,
     Advert,
     Adverts,
@@ -24,10 +21,13 @@ from fedheart.protocol.secure import (
     Receipts,
     Revealed,
 )
-from fedheart.protocol.sizes import Size, measure
+from fedheart.federation.protocol.sizes import Size, measure
+from fedheart.federation.secure_aggregation.ring import Ring
+from fedheart.federation.secure_aggregation.summation import Circle, unmasked_mean
+from fedheart.study.privacy_settings import MAX_SITES, MIN_SITES
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.exchange import ATTEMPTS, Exchange, Tick
-from fedheart_server.rounds.roster import Roster
+from fedheart_server.rounds.site_manager import Roster
 from fedheart_server.rounds.strategy import Changes, CompressedRounds
 
 log = logging.getLogger(__name__)

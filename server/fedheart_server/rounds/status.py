@@ -3,9 +3,9 @@
 import statistics
 import time
 
-from fedheart.summary import latest_score
+from fedheart.federation.summary import latest_score
 from fedheart_server.rounds.checkpoints import Progress
-from fedheart_server.rounds.roster import Roster
+from fedheart_server.rounds.site_manager import Roster
 from fedheart_server.run_folder import RunFolder
 
 INTERVAL_S = 1

@@ -13,11 +13,10 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from fedheart.choice import keeps_later
-from fedheart.figures import SCORE, figure_names
-from fedheart.protocol import codec, wire
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.messages import (
+from fedheart.core.metric_sums import Tally, pool
+from fedheart.federation.protocol import codec, wire
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import (
     Effort,
     Evaluated,
     EvaluateRequest,
@@ -28,12 +27,13 @@ from fedheart.protocol.messages import (
     TrainRequest,
     is_declared,
 )
-from fedheart.protocol.sizes import Size, measure
-from fedheart.tally import Tally, pool
+from fedheart.federation.protocol.sizes import Size, measure
+from fedheart.metrics.names import SCORE, figure_names
+from fedheart.study.model_selection import keeps_later
 from fedheart_server.rounds import aggregation
 from fedheart_server.rounds.checkpoints import Candidate, State
 from fedheart_server.rounds.exchange import Exchange, Tick
-from fedheart_server.rounds.roster import Roster
+from fedheart_server.rounds.site_manager import Roster
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 
-from fedheart.config import validate
-from fedheart.errors import FedheartError
-from fedheart.files import sha256_of
-from fedheart.model_file import model_path
-from fedheart.protocol.store import Stored, read_record, write_record
-from fedheart.study import Study
-from fedheart.transport.process import locked, make_private_folder
+from fedheart.core.config import validate
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import sha256_of
+from fedheart.core.process import locked, make_private_folder
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.models.model_file import model_path
+from fedheart.study.study import Study
 from fedheart_server.run_folder import RunFolder
 
 DEMO_SITES = 3
@@ -112,7 +112,7 @@ def _setup_file(out: Path) -> Path:
 
 
 def _gather(sites: Path, study: Study, sources: Sources) -> dict[str, Path]:
-    from fedheart.cases import deal_out, index_cases
+    from fedheart.data.cases import deal_out, index_cases
 
     if not sources.data:
         names = [f"hospital-{number + 1}" for number in range(DEMO_SITES)]

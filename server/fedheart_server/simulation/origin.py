@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedheart.cases import index_cases
 from fedheart.cli.output import tell
-from fedheart.errors import FedheartError
-from fedheart.model_file import read_model
-from fedheart.origin import Origin, patients_seen
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases
+from fedheart.models.model_file import read_model
+from fedheart.study.origin import Origin, patients_seen
 
 
 def origin_among(

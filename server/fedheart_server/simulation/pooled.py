@@ -17,24 +17,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedheart.atlases import open_atlases
-from fedheart.baselines import MatrixRow, comparison, paired_figures
-from fedheart.cases import Case, index_cases
-from fedheart.evaluation import evaluate
-from fedheart.figures import MEAN_DICE
-from fedheart.files import write_atomically
-from fedheart.hardware import pick_device
-from fedheart.model import load_model
-from fedheart.model_file import read_model
-from fedheart.networks import initial_weights
-from fedheart.plan import Plan, inherited_weights
-from fedheart.protocol.store import Stored, read_record, write_record
-from fedheart.report.run import write_report
-from fedheart.summary import Summary
-from fedheart.tally import Rows, tally_of
-from fedheart.training import Cohort
+from fedheart.core.files import write_atomically
+from fedheart.core.metric_sums import Rows, tally_of
+from fedheart.core.store import Stored, read_record, write_record
+from fedheart.data.cases import Case, index_cases
+from fedheart.federation.summary import Summary
+from fedheart.metrics.baselines import MatrixRow, comparison, paired_figures
+from fedheart.metrics.names import MEAN_DICE
+from fedheart.models.evaluation import evaluate
+from fedheart.models.hardware import pick_device
+from fedheart.models.model import load_model
+from fedheart.models.model_file import read_model
+from fedheart.models.networks import initial_weights
+from fedheart.reports.run import write_report
+from fedheart.study.atlases import open_atlases
+from fedheart.study.plan import Plan, inherited_weights
 from fedheart.training.baseline import Baseline
-from fedheart.training.cohort import Prepared
+from fedheart.training.cohort import Cohort, Prepared
 from fedheart_server.run_folder import RunFolder
 from fedheart_server.watching import duration
 

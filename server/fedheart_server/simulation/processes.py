@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Self
 
 from fedheart.cli.output import tell
-from fedheart.errors import FedheartError
-from fedheart.transport.process import thread_limits
+from fedheart.core.errors import FedheartError
+from fedheart.core.process import thread_limits
 
 _FATAL = "Error: "
 

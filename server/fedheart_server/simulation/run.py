@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import tomli_w
 
 from fedheart.cli.output import tell
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.study import Study
-from fedheart.transport.process import free_port, make_private_folder
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.process import free_port, make_private_folder
+from fedheart.study.study import Study
 from fedheart_server.administration import create_server, invite
 from fedheart_server.home import ServerSettings
 from fedheart_server.run_folder import RunFolder

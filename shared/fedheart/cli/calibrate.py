@@ -19,7 +19,7 @@ def calibrate(
     json: JsonOption = False,
 ) -> None:
     """Give a model intervals that hold at this hospital."""
-    from fedheart.finetuning import calibrating
+    from fedheart.training.finetuning import calibrating
 
     done = calibrating.calibrate(
         model,

@@ -8,7 +8,7 @@ import typer
 
 from fedheart.cli.options import Device, Labels, ModelPath, label_values, open_model
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 
 SPLITS = ("all", "train", "validation", "test")
 
@@ -29,8 +29,8 @@ def evaluate(
     json: JsonOption = False,
 ) -> None:
     """Score a model against the reference labels of local patients."""
-    from fedheart.cases import index_cases
-    from fedheart.config import unknown
+    from fedheart.core.config import unknown
+    from fedheart.data.cases import index_cases
 
     if split not in SPLITS:
         raise FedheartError(unknown("split", split, SPLITS))
@@ -38,12 +38,12 @@ def evaluate(
         _check_free(out, data, overwrite)
     index = index_cases(data, label_values(labels))
 
-    from fedheart import evaluation
-    from fedheart.report.exam_groups import exam_tables, quality_summary
-    from fedheart.report.tables import evaluation_tables
-    from fedheart.summary import Results
-    from fedheart.swaps import surely_swapped
-    from fedheart.tally import tally_of
+    from fedheart.core.metric_sums import tally_of
+    from fedheart.data.label_checks import surely_swapped
+    from fedheart.federation.summary import Results
+    from fedheart.models import evaluation
+    from fedheart.reports.exam_groups import exam_tables, quality_summary
+    from fedheart.reports.tables import evaluation_tables
 
     loaded = open_model(model, device)
     cases = [case for case in index.cases if split in ("all", case.split)]
@@ -63,8 +63,8 @@ def evaluate(
     tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)
     tables += exam_tables(loaded.plan, found.exams)
     if out:
-        from fedheart.files import write_atomically
-        from fedheart.report.site import site_pages
+        from fedheart.core.files import write_atomically
+        from fedheart.reports.site import site_pages
 
         patients_meant = "All patients" if split == "all" else f"The {split} patients"
         title = f"{patients_meant} of {data.resolve().name}"
@@ -83,7 +83,7 @@ def evaluate(
 
 
 def _check_free(out: Path, data: Path, overwrite: bool) -> None:
-    from fedheart.report.site import PAGE, ROWS
+    from fedheart.reports.site import PAGE, ROWS
 
     if out.resolve().is_relative_to(data.resolve()):
         raise FedheartError(f"{out} is inside {data}, which is only read. Choose another --out.")

@@ -11,7 +11,7 @@ from fedheart.cli.options import Device, Labels, ModelPath, label_values
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
 
 if TYPE_CHECKING:
-    from fedheart.finetuning.outcome import Outcome
+    from fedheart.training.finetuning.outcome import Outcome
 
 
 def finetune(
@@ -36,7 +36,7 @@ def finetune(
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
-    from fedheart.finetuning import adaptation
+    from fedheart.training.finetuning import adaptation
 
     outcome = adaptation.finetune(
         model,

@@ -9,10 +9,10 @@ import typer
 
 from fedheart.cli.options import Labels, label_values
 from fedheart.cli.output import JsonOption, print_json, print_table, tell, tracked
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 
 if TYPE_CHECKING:
-    from fedheart.scans import LabelMap, Scan, ScanRef
+    from fedheart.data.scans import LabelMap, Scan, ScanRef
 
 _SKIPPED_SHOWN = 20
 
@@ -37,11 +37,11 @@ def inspect(
 
 
 def _check(folder: Path, labels: dict[str, int] | None, report: Path, as_json: bool) -> None:
-    from fedheart.datacheck import check_data
+    from fedheart.reports.datacheck import check_data
 
     if report.suffix.lower() != ".html":
         raise FedheartError(f"--report names the page to write. Give {report.name}.html.")
-    check = check_data(folder, labels, report)
+    check = check_data(folder, labels, report, track=tracked)
     if as_json:
         counts = {"usable": check.usable, "patients": check.patients}
         print_json(counts | {"todo": list(map(asdict, check.todo)), "report": str(report)})
@@ -52,9 +52,9 @@ def _check(folder: Path, labels: dict[str, int] | None, report: Path, as_json: b
 
 
 def _describe(path: Path, as_json: bool) -> None:
-    from fedheart.scans import read_labels
-    from fedheart.scans.find import scans_in, survey
-    from fedheart.scans.formats import suffix_of
+    from fedheart.data.scans import read_labels
+    from fedheart.data.scans.find import scans_in, survey
+    from fedheart.data.scans.formats import suffix_of
 
     found = survey(path)
     label_files = [*found.labels, *found.segmentations]

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from fedheart import __version__
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 
 # Each is a function or a Typer group, loaded when it is asked for.
 COMMANDS = {
@@ -39,7 +39,7 @@ class LazyGroup(TyperGroup):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            from fedheart.config import unknown
+            from fedheart.core.config import unknown
 
             ctx.fail(unknown("command", cmd_name, COMMANDS))
         module, attribute = COMMANDS[cmd_name].split(":")

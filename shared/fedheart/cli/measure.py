@@ -25,9 +25,9 @@ def measure(
     json: JsonOption = False,
 ) -> None:
     """Ventricular function and the ARVC grade, from CMR labels."""
-    from fedheart.cases import parse_label_values
-    from fedheart.results.quality import withheld
-    from fedheart.results.record import summary_of
+    from fedheart.data.cases import parse_label_values
+    from fedheart.models.quality_control import withheld
+    from fedheart.reports.record import summary_of
     from fedheart.tasks.cmr.clinic import CLINIC
     from fedheart.tasks.cmr.clinic.label_files import measure_files
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from fedheart.model import Model
+    from fedheart.models.model import Model
 
 ModelPath = Annotated[Path, typer.Argument(help="A model file, or a finished run's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
@@ -15,7 +15,7 @@ Labels = Annotated[str | None, typer.Option(help="What the label values mean, as
 
 
 def label_values(labels: str | None) -> dict[str, int] | None:
-    from fedheart.cases import parse_label_values
+    from fedheart.data.cases import parse_label_values
 
     return parse_label_values(labels) if labels else None
 
@@ -25,6 +25,6 @@ def open_model(path: Path, device: str) -> "Model":
     # Torch would keep the CPU kernels of the last 1,024 shapes: 0.6 GB after some 70 patients.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
-    from fedheart.model import load_model
+    from fedheart.models.model import load_model
 
     return load_model(path, device)

@@ -8,8 +8,8 @@ import typer
 from fedheart.cli.output import print_table
 
 if TYPE_CHECKING:
-    from fedheart.tasks.findings import Findings, Verdict
-    from fedheart.tasks.quality import Quality
+    from fedheart.study.findings import Findings, Verdict
+    from fedheart.study.quality import Quality
 
 # All are text, so that they are checked exactly as the case table's cells are.
 Height = Annotated[str, typer.Option(metavar="CM", help="Height.", show_default=False)]
@@ -27,7 +27,7 @@ WallMotion = Annotated[
 
 
 def patient_columns(height_cm: str, weight_kg: str, sex: str, wall_motion: str) -> dict[str, str]:
-    from fedheart.cases import clean_columns
+    from fedheart.data.cases import clean_columns
 
     return clean_columns(
         {"height_cm": height_cm, "weight_kg": weight_kg, "sex": sex, "rv_wall_motion": wall_motion}
@@ -37,7 +37,7 @@ def patient_columns(height_cm: str, weight_kg: str, sex: str, wall_motion: str) 
 def print_findings(
     findings: "Findings", verdicts: Sequence["Verdict"], quality: "Quality | None" = None
 ) -> None:
-    from fedheart.results.wording import (
+    from fedheart.reports.wording import (
         QUALITY,
         chances_of,
         grid_of,

@@ -11,7 +11,7 @@ from fedheart.cli.output import JsonOption, print_json, print_table, tell, track
 from fedheart.cli.patient import Height, Sex, WallMotion, Weight, patient_columns, print_findings
 
 if TYPE_CHECKING:
-    from fedheart.results.record import Result
+    from fedheart.reports.record import Result
 
 MOST_LISTED = 40
 
@@ -48,9 +48,9 @@ def predict(
     columns = patient_columns(height_cm, weight_kg, sex, rv_wall_motion)
     columns |= {"view": view, "diagnosis": diagnosis}
 
+    from fedheart.models.key_frames import parse_key_frames
     from fedheart.results import predict as prediction
     from fedheart.results.folder import ResultsFolder
-    from fedheart.results.key_frames import parse_key_frames
 
     batch = prediction.predict(
         open_model(model, device),
@@ -84,8 +84,8 @@ def predict(
 
 
 def _print(results: "list[Result]") -> None:
-    from fedheart.results.wording import titled
-    from fedheart.tasks.quality import Quality
+    from fedheart.reports.wording import titled
+    from fedheart.study.quality import Quality
 
     if len(results) == 1:
         (result,) = results

@@ -9,7 +9,7 @@ import typer
 from fedheart.cli.output import tell
 
 if TYPE_CHECKING:
-    from fedheart.review.desk import Desk
+    from fedheart.review.session import Desk
 
 
 def review(
@@ -37,7 +37,7 @@ def _open(url: str, page: Path) -> None:
     import threading
     import webbrowser
 
-    from fedheart.files import write_atomically
+    from fedheart.core.files import write_atomically
 
     # With no display, webbrowser would take over the terminal with a text browser.
     if sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):

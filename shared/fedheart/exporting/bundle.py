@@ -11,10 +11,10 @@ from safetensors.torch import save
 from fedheart import __version__
 from fedheart.exporting.card import model_card
 from fedheart.exporting.sources import Sources, target
-from fedheart.model import Model
-from fedheart.model_file import NOTICE
-from fedheart.plan import Plan
+from fedheart.models.model import Model
+from fedheart.models.model_file import NOTICE
 from fedheart.recipe import CLASSIFIER, SEGMENTER
+from fedheart.study.plan import Plan
 
 _STANDALONE = "fedheart.exporting.standalone"
 _PARTS = ("PlainPass", "Labeller", "Evaluator", "find_files", "loaded", "read", "tensors_of")

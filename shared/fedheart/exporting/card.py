@@ -6,8 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from fedheart import __version__
-from fedheart.model import Model
-from fedheart.model_file import NOTICE
+from fedheart.models.model import Model
+from fedheart.models.model_file import NOTICE
 from fedheart.recipe import CLASSIFIER
 
 

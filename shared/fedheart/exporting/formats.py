@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fedheart.config import unknown
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
+from fedheart.core.config import unknown
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
 
 FORMATS = ("monai", "onnx")
 
@@ -17,8 +17,8 @@ def export(
         raise FedheartError(unknown("format", format, FORMATS))
 
     from fedheart.exporting import bundle, graph
-    from fedheart.model import load_model
-    from fedheart.model_file import model_path
+    from fedheart.models.model import load_model
+    from fedheart.models.model_file import model_path
 
     source = model_path(Path(model))
     loaded = load_model(source, "cpu")

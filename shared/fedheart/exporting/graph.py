@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart.exporting.card import model_card
 from fedheart.exporting.standalone import PlainPass
-from fedheart.model import Model
-from fedheart.model_file import NOTICE
+from fedheart.models.model import Model
+from fedheart.models.model_file import NOTICE
 from fedheart.recipe import CLASSIFIER, SEGMENTER
 
 OPSET = 17

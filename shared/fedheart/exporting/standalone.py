@@ -12,9 +12,9 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from fedheart.inference import erase_small_pieces
-from fedheart.scans import Scan
-from fedheart.views import View
+from fedheart.data.scans import Scan
+from fedheart.models.inference import erase_small_pieces
+from fedheart.models.views import View
 
 MM_IN = {"mm": 1, "unknown": 1, "meter": 1000, "micron": 0.001}
 SUFFIXES = (".nii.gz", ".nii", ".png")

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fedheart.cases.label_values import names_in
-from fedheart.cases.segments import check_nothing_is_lost, paint_named
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases.label_values import names_in
+from fedheart.data.cases.segments import check_nothing_is_lost, paint_named
+from fedheart.data.scans.anatomy import identity
+from fedheart.data.scans.label_map import LabelMap
+from fedheart.data.scans.labels import read_on_one_grid
+from fedheart.data.scans.scan import reading
 from fedheart.metrics.score import Score, score_cine
-from fedheart.scans.anatomy import identity
-from fedheart.scans.label_map import LabelMap
-from fedheart.scans.labels import read_on_one_grid
-from fedheart.scans.scan import reading
 
 MAX_STRUCTURES = 255
 

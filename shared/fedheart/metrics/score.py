@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fedheart.data.scans.grid import shear_of
 from fedheart.metrics.surface import Surfaces
-from fedheart.scans.grid import shear_of
 
 
 @dataclass(frozen=True)

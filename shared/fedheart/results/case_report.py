@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from fedheart.report.page import render
-from fedheart.results import wording
+from fedheart.reports import wording
+from fedheart.reports.page import render
+from fedheart.reports.pictures import tile, volume_chart
+from fedheart.reports.pixels import Pixels, frames_of
+from fedheart.reports.record import Result
 from fedheart.results.meshes import viewer
-from fedheart.results.pictures import tile, volume_chart
-from fedheart.results.pixels import Pixels, frames_of
-from fedheart.results.record import Result
-from fedheart.tasks import get_task
+from fedheart.study.task import get_task
 
 
 def case_report(result: Result, exam: Sequence[Pixels]) -> str:

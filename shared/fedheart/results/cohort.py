@@ -5,12 +5,12 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedheart.cases import LeftOut
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.spreadsheet import safe_csv
+from fedheart.data.cases import LeftOut
+from fedheart.reports.record import Refusal, Result
 from fedheart.results.folder import ResultsFolder
-from fedheart.results.record import Refusal, Result
-from fedheart.spreadsheet import safe_csv
 
 Row = Mapping[str, Any]
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fedheart.cases import LeftOut, index_cases, split_of
-from fedheart.cases.names import Name, read_names
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import LeftOut, index_cases, split_of
+from fedheart.data.cases.names import Name, read_names
+from fedheart.data.scans import ScanRef, find_scans
+from fedheart.data.scans.formats import stem_of
+from fedheart.data.scans.labels import is_marked
+from fedheart.data.scans.scan import reading, safe_name
+from fedheart.reports.record import Refusal
 from fedheart.results.folder import ResultsFolder
-from fedheart.results.record import Refusal
-from fedheart.scans import ScanRef, find_scans
-from fedheart.scans.formats import stem_of
-from fedheart.scans.labels import is_marked
-from fedheart.scans.scan import reading, safe_name
-from fedheart.tasks.clinic import Clinic
+from fedheart.study.clinic import Clinic
 
 MOST_LISTED = 10
 

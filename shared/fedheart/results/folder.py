@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.results.record import FORMAT_VERSION, Refusal, Result
-from fedheart.scans.scan import reading
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.data.scans.scan import reading
+from fedheart.reports.record import FORMAT_VERSION, Refusal, Result
 
 _RESULT = "_result.json"
 

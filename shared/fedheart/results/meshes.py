@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from fedheart.results.pixels import Pixels
-from fedheart.scans.grid import LPS_TO_RAS
-from fedheart.scans.scan import safe_name
-from fedheart.tasks.findings import Scene
+from fedheart.data.scans.grid import LPS_TO_RAS
+from fedheart.data.scans.scan import safe_name
+from fedheart.reports.pixels import Pixels
+from fedheart.study.findings import Scene
 
 JOINED_FILE = "all.stl"
 LEVEL = 0.46

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fedheart.files import write_atomically
+from fedheart.core.files import write_atomically
+from fedheart.data.scans import LabelMark, Scan, label_paths, write_labels
+from fedheart.reports.pixels import Pixels
+from fedheart.reports.record import Result
 from fedheart.results.case_report import case_report
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.meshes import stl_files, stl_names
-from fedheart.results.pixels import Pixels
-from fedheart.results.record import Result
-from fedheart.scans import LabelMark, Scan, label_paths, write_labels
 
 
 def output_paths(

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan
+from fedheart.data.scans.scan import safe_name
+from fedheart.reports.record import Result
 from fedheart.results.exams import Exam
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.outputs import output_paths
-from fedheart.results.record import Result
-from fedheart.scans import Scan
-from fedheart.scans.scan import safe_name
 
 
 class AlreadyThere(FedheartError):

@@ -14,25 +14,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedheart.cases import LeftOut, clean_columns
-from fedheart.cases.columns import body_fault_in
-from fedheart.errors import FedheartError
-from fedheart.familiarity import doubt_of, unfamiliar
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import LeftOut, clean_columns
+from fedheart.data.cases.columns import body_fault_in
+from fedheart.data.scans import Scan, label_paths
+from fedheart.models.out_of_distribution import doubt_of, unfamiliar
+from fedheart.models.quality_control import judge, withheld
+from fedheart.reports.pixels import Pixels, save_pixels
+from fedheart.reports.record import Refusal, Result, ScanRecord
 from fedheart.results.cohort import write_cohort
 from fedheart.results.exams import Exam, find_exams
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.outputs import write_outputs
-from fedheart.results.pixels import Pixels, save_pixels
 from fedheart.results.placing import AlreadyThere, Places, digest_of
-from fedheart.results.quality import judge, withheld
-from fedheart.results.record import Refusal, Result, ScanRecord
-from fedheart.scans import Scan, label_paths
-from fedheart.tasks.clinic import Columns
-from fedheart.tasks.findings import Verdict
+from fedheart.study.clinic import Columns
+from fedheart.study.findings import Verdict
 
 if TYPE_CHECKING:
-    from fedheart.inference import Prediction
-    from fedheart.model import Model
+    from fedheart.models.inference import Prediction
+    from fedheart.models.model import Model
 
 
 @dataclass

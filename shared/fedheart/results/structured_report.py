@@ -9,13 +9,13 @@ from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from fedheart import __version__
-from fedheart.results.record import Result
-from fedheart.results.wording import QUALITY
-from fedheart.scans import Scan
-from fedheart.scans.dicom.header import leniently
-from fedheart.scans.dicom.sources import first_header, patient_and_study
-from fedheart.tasks.clinic import PRIVATE_SCHEME, Clinic, Code, Concept
-from fedheart.tasks.findings import Measure, Verdict
+from fedheart.data.scans import Scan
+from fedheart.data.scans.dicom.header import leniently
+from fedheart.data.scans.dicom.sources import first_header, patient_and_study
+from fedheart.reports.record import Result
+from fedheart.reports.wording import QUALITY
+from fedheart.study.clinic import PRIVATE_SCHEME, Clinic, Code, Concept
+from fedheart.study.findings import Measure, Verdict
 
 SERIES_NUMBER = 2000
 DEVICE_UID = generate_uid(entropy_srcs=["fedheart"])

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fedheart.errors import FedheartError
-from fedheart.files import replacing, write_atomically
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import replacing, write_atomically
+from fedheart.data.scans import find_scans
+from fedheart.reports.pixels import Pixels, image_path
+from fedheart.reports.record import Acceptance, Result, ScanRecord
 from fedheart.results.cohort import csv_bytes
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.outputs import write_outputs
-from fedheart.results.pixels import Pixels, image_path
-from fedheart.results.record import Acceptance, Result, ScanRecord
 from fedheart.review.correction import Correction
-from fedheart.scans import find_scans
 
 
 def accept(folder: ResultsFolder, correction: Correction) -> list[str]:
@@ -70,7 +70,7 @@ def reopen(folder: ResultsFolder, name: str) -> None:
 
 
 def write_training_table(accepted: ResultsFolder) -> None:
-    """List the frames that readers vouched for, as `fedheart.cases` reads them."""
+    """List the frames that readers vouched for, as `fedheart.data.cases` reads them."""
     results = [accepted.read(name) for name in accepted.names()]
     rows = [row for result in results for row in _rows(result)]
     if results:

@@ -14,9 +14,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fedheart.errors import FedheartError
-from fedheart.review.desk import Desk
+from fedheart.core.errors import FedheartError
 from fedheart.review.edits import EDITS
+from fedheart.review.session import Desk
 
 MAX_EDIT_BYTES = 16 << 20
 HEADERS = {

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedheart.cases import clean_columns
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import clean_columns
+from fedheart.models.key_frames import moved
+from fedheart.reports.pixels import Pixels, frames_of, load_pixels
 from fedheart.results.folder import ResultsFolder
-from fedheart.results.key_frames import moved
-from fedheart.results.pixels import Pixels, frames_of, load_pixels
 from fedheart.review.edits import Answer, Edit, Journal, Paint, Pin, Toggle, Undo
-from fedheart.tasks.clinic import KeyFrames
-from fedheart.tasks.findings import Findings
-from fedheart.tasks.quality import Evidence
+from fedheart.study.clinic import KeyFrames
+from fedheart.study.findings import Findings
+from fedheart.study.quality import Evidence
 
 
 @dataclass(frozen=True)

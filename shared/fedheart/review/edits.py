@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
-from fedheart.config import Record
-from fedheart.files import write_atomically
-from fedheart.scans.scan import reading
+from fedheart.core.config import Record
+from fedheart.core.files import write_atomically
+from fedheart.data.scans.scan import reading
 
 Word = Annotated[str, Field(max_length=64)]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import uvicorn
 
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
 from fedheart.results.folder import ResultsFolder
 from fedheart.review.app import review_app
-from fedheart.review.desk import Desk
+from fedheart.review.session import Desk
 
 HOST = "127.0.0.1"
 

@@ -1,112 +1,19 @@
-"""The task record, and finding the tasks that are installed.
+"""The three tasks, which are independent of each other, and the names that a new task needs."""
 
-A package adds a task through the `fedheart.tasks` entry point. Importing a task must be cheap,
-so the record names its torch code as `module:attribute`, which `pkgutil.resolve_name` loads.
-"""
+from fedheart.study.clinic import Clinic, Segmentation
+from fedheart.study.findings import Findings, Measure, Verdict
+from fedheart.study.quality import Concern, Evidence
+from fedheart.study.task import Options, Task, get_task
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import entry_points
-from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
-
-from fedheart.config import Settings, unknown
-from fedheart.errors import FedheartError
-from fedheart.tasks.clinic import Clinic
-
-if TYPE_CHECKING:
-    from fedheart.cases import Case, LoadedCase
-    from fedheart.plan import Consortium
-    from fedheart.recipe import Recipe
-    from fedheart.study import Study
-
-
-NETWORKS = {"unet": "fedheart.networks.unet:UNet", "linear": "fedheart.networks.linear:linear"}
-OBJECTIVES = {
-    "segmentation": "fedheart.training.segmentation:Segmentation",
-    "classification": "fedheart.training.classification:Classification",
-}
-SUBGROUPS: dict[str, tuple[str, ...]] = {
-    "vendor": ("Canon", "GE", "Philips", "Samsung", "Siemens", "Toshiba"),
-    "quality": ("high", "medium", "low"),
-}
-
-
-class Options(Settings):
-    """A study's `[options]`. A task that has any adds them in a subclass."""
-
-    def structures(self, named: tuple[str, ...]) -> tuple[str, ...]:
-        """What the model labels under these options, given what the study names."""
-        return named
-
-
-@dataclass(frozen=True, kw_only=True)
-class Task:
-    title: str
-    structures: tuple[str, ...]
-    diagnoses: tuple[str, ...] = ()
-    recipes: Mapping[str, Callable[["Study", "Consortium"], "Recipe"]]
-    view: str
-    """A `fedheart.views.View`: how a scan becomes tensors and back."""
-    networks: Mapping[str, str] = field(default_factory=NETWORKS.copy)
-    """By kind, modules built from a `NetworkSpec` and a number of dimensions."""
-    objectives: Mapping[str, str] = field(default_factory=OBJECTIVES.copy)
-    """By name, each a `fedheart.training.objective.Objective`: a stage's examples and loss."""
-    clinic: Clinic = field(default_factory=Clinic)
-    """Measurements, and the figures and reports made from them."""
-    phantoms: str | None = None
-    """A function with the arguments of `write_phantoms`."""
-    demo: Mapping[str, Any] = field(default_factory=dict)
-    """The study of `fedheart demo`, apart from `task`."""
-    demo_patients: int = 12
-    """At each of the demo's hospitals."""
-    modality: str | None = None
-    """DICOM's name for its scans. `predict` warns of any other."""
-    preparation: str = ""
-    """What `view` does, in words. Model cards say it, and the `cautions`."""
-    cautions: tuple[str, ...] = ()
-    subgroups: Mapping[str, tuple[str, ...]] = field(default_factory=SUBGROUPS.copy)
-    """By column, the values on which results are reported by default, beside the diagnoses."""
-    options: type[Options] = Options
-    atlases: str | None = None
-    """A `fedheart.atlases.Atlases`. They supply the labels, so a case may then have none."""
-    loader: str = "fedheart.cases:load_case"
-    """Reads a case, as `load` does."""
-    site_results: str | None = None
-    """A function of model, cohort and test evaluation, which adds to the last."""
-    diagnosis_spelling: Callable[[str], str | None] = str.strip
-    """From a diagnosis as users write it to the name of its class."""
-
-    def load(self, case: "Case", structures: Sequence[str]) -> "LoadedCase":
-        loaded = resolve_name(self.loader)(case, structures)
-        if loaded.labels is None and self.atlases is None:
-            raise FedheartError("It has no label file.")
-        return loaded
-
-    def diagnosis_of(self, columns: Mapping[str, str], classes: Sequence[str]) -> str | None:
-        """The class that `columns` record, in any letter case; None for any other diagnosis."""
-        recorded = columns.get("diagnosis", "").strip()
-        known = {name.casefold(): name for name in classes}
-        # A study's own class, such as `ARVC`, comes before the task's name for it.
-        spelt = self.diagnosis_spelling(recorded) or recorded
-        return known.get(recorded.casefold()) or known.get(spelt.casefold())
-
-    def write_phantoms(self, folder: Path, site: int, patients: int, seed: int = 0) -> None:
-        """Write the data folder of phantom hospital number `site`. It states its label values."""
-        if self.phantoms is None:
-            raise FedheartError("This task has no phantoms. Give `fedheart simulate` your data.")
-        resolve_name(self.phantoms)(folder, site, patients, seed)
-
-
-@cache
-def task_names() -> frozenset[str]:
-    return frozenset(entry_points(group="fedheart.tasks").names)
-
-
-@cache
-def get_task(name: str) -> Task:
-    if name not in task_names():
-        raise FedheartError(unknown("task", name, task_names()))
-    return entry_points(group="fedheart.tasks")[name].load()
+__all__ = [
+    "Clinic",
+    "Concern",
+    "Evidence",
+    "Findings",
+    "Measure",
+    "Options",
+    "Segmentation",
+    "Task",
+    "Verdict",
+    "get_task",
+]

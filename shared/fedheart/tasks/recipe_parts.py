@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from fedheart.recipe import CLASSIFIER, SEGMENTER, Loss, NetworkSpec, Optimiser, Recipe, StagePlan
 
 if TYPE_CHECKING:
-    from fedheart.study import Study
+    from fedheart.study.study import Study
 
 
 def segmenter(study: "Study", kind: str, channels: tuple[int, ...], **shape: Any) -> NetworkSpec:

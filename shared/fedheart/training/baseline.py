@@ -8,15 +8,15 @@ from pathlib import Path
 
 import torch
 
-from fedheart.errors import FedheartError
-from fedheart.model_file import save_model
-from fedheart.networks import initial_weights, layout_of
-from fedheart.plan import Plan, plan_for
+from fedheart.core.errors import FedheartError
+from fedheart.core.weights import Weights
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import initial_weights, layout_of
 from fedheart.recipe import CLASSIFIER
-from fedheart.training.alone import Alone
+from fedheart.study.plan import Plan, plan_for
 from fedheart.training.cohort import Cohort
 from fedheart.training.learner import Learner
-from fedheart.weights import Weights
+from fedheart.training.local import Alone
 
 SAVE_EVERY_S = 10
 """What a crash costs, beyond the round that was under way."""

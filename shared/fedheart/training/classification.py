@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.evaluation import by_patient
-from fedheart.figures import PATIENTS, SCORE
-from fedheart.model import Model
+from fedheart.core.metric_sums import Rows
+from fedheart.metrics.names import PATIENTS, SCORE
+from fedheart.models.evaluation import by_patient
+from fedheart.models.model import Model
 from fedheart.recipe import CLASSIFIER, StagePlan
-from fedheart.tally import Rows
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
 from fedheart.training.cohort import Cohort
 
 FEATURE_NOISE = 0.15

@@ -17,18 +17,18 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fedheart import __version__
-from fedheart.atlases import Atlases
-from fedheart.cases import Case, LeftOut, LoadedCase
-from fedheart.cases.copies import leaks, pixel_digest
-from fedheart.config import Record, validate
-from fedheart.errors import FedheartError
-from fedheart.files import write_atomically
-from fedheart.fingerprint import Fingerprint, Geometry, typical
-from fedheart.plan import Consortium, Plan, plan_for
-from fedheart.scans.anatomy import identity
-from fedheart.study import Study
-from fedheart.swaps import surely_swapped
-from fedheart.views import labels_to_network, view_of
+from fedheart.core.config import Record, validate
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.data.cases import Case, LeftOut, LoadedCase
+from fedheart.data.cases.copies import leaks, pixel_digest
+from fedheart.data.label_checks import surely_swapped
+from fedheart.data.scans.anatomy import identity
+from fedheart.models.views import labels_to_network, view_of
+from fedheart.study.atlases import Atlases
+from fedheart.study.fingerprint import Fingerprint, Geometry, typical
+from fedheart.study.plan import Consortium, Plan, plan_for
+from fedheart.study.study import Study
 
 
 class _Facts(Record):

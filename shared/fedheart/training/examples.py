@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fedheart.cases import Case
-from fedheart.hardware import memory_for_data
-from fedheart.model import Model
+from fedheart.data.cases import Case
+from fedheart.models.hardware import memory_for_data
+from fedheart.models.model import Model
 from fedheart.training.cohort import Prepared
 from fedheart.training.patches import BYTES_PER_PIXEL, Batch, PatchBank
 

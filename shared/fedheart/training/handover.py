@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn, Self
 
-from fedheart.atlases import open_atlases
-from fedheart.cases import Case
-from fedheart.cases.case import Phase, Split
-from fedheart.config import Record
-from fedheart.scans.scan import ScanRef
-from fedheart.study import Study
+from fedheart.core.config import Record
+from fedheart.data.cases import Case
+from fedheart.data.cases.case import Phase, Split
+from fedheart.data.scans.scan import ScanRef
+from fedheart.study.atlases import open_atlases
+from fedheart.study.study import Study
 from fedheart.training.cohort import Cohort
 
 

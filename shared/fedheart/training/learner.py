@@ -9,17 +9,17 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from fedheart.evaluation import Evaluation, evaluate
-from fedheart.hardware import memory_bytes
-from fedheart.model import Model
-from fedheart.networks import build_networks, load_weights, weights_of
-from fedheart.plan import Plan
-from fedheart.tally import Rows
+from fedheart.core.metric_sums import Rows
+from fedheart.core.weights import Weights
+from fedheart.models.evaluation import Evaluation, evaluate
+from fedheart.models.hardware import memory_bytes
+from fedheart.models.model import Model
+from fedheart.models.networks import build_networks, load_weights, weights_of
+from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
-from fedheart.training.memory import patches_that_fit
+from fedheart.training.ddp import SharedStage, Team
+from fedheart.training.memory_estimate import patches_that_fit
 from fedheart.training.stage import PrivateStage, Stage
-from fedheart.training.team import SharedStage, Team
-from fedheart.weights import Weights
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from typing import Protocol
 
 from torch import Tensor
 
-from fedheart.model import Model
+from fedheart.core.metric_sums import Rows
+from fedheart.models.model import Model
 from fedheart.recipe import StagePlan
-from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort
 from fedheart.training.examples import Examples
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from fedheart.hardware import has_bfloat16
+from fedheart.models.hardware import has_bfloat16
 from fedheart.recipe import Optimiser
 
 MUON_MIN_SIDE = 32

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fedheart.networks import channels_last
-from fedheart.plan import Plan
+from fedheart.models.networks import channels_last
+from fedheart.study.plan import Plan
 from fedheart.training.augment import as_grid, random_warp, sample, spread, vary_intensities
 from fedheart.training.cohort import Prepared
 

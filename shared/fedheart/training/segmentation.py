@@ -6,13 +6,13 @@ from statistics import fmean
 
 from torch import Tensor
 
-from fedheart.cases import Case
-from fedheart.evaluation import by_patient, case_scores, patient_scores
-from fedheart.figures import PATIENTS, SCORE
-from fedheart.hardware import mixed_precision
-from fedheart.model import Model
+from fedheart.core.metric_sums import Rows
+from fedheart.data.cases import Case
+from fedheart.metrics.names import PATIENTS, SCORE
+from fedheart.models.evaluation import by_patient, case_scores, patient_scores
+from fedheart.models.hardware import mixed_precision
+from fedheart.models.model import Model
 from fedheart.recipe import SEGMENTER, StagePlan
-from fedheart.tally import Rows
 from fedheart.training.cohort import Cohort
 from fedheart.training.examples import Examples
 from fedheart.training.losses import LOSSES, Agreement

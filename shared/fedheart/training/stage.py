@@ -11,12 +11,12 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from fedheart.allocator import keep_freed_memory
-from fedheart.model import Model
+from fedheart.core.allocator import keep_freed_memory
+from fedheart.models.model import Model
 from fedheart.recipe import StagePlan
 from fedheart.training.cohort import Cohort
 from fedheart.training.graphs import captured
-from fedheart.training.memory import split_evenly
+from fedheart.training.memory_estimate import split_evenly
 from fedheart.training.objective import Objective, PatientObjective
 from fedheart.training.optimisers import Optimisers, learning_rate
 
@@ -155,7 +155,7 @@ class PrivateStage(Stage):
         return self.round(round_index, seed)
 
     def _begin_round(self) -> Callable[[], None]:
-        from fedheart.privacy.gradients import PrivateGradient  # Opacus is slow to import.
+        from fedheart.training.private_gradients import PrivateGradient  # Opacus is slow to import.
 
         objective = cast(PatientObjective, self.objective)
         self.gradient = PrivateGradient(self.model.plan, objective, self.parameters, self.passes)

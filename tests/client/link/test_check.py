@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 from starlette.responses import Response
 
+from fedheart.core.process import free_port
 from fedheart.tasks import get_task
-from fedheart.transport.process import free_port
 from fedheart_client.check import check_site
 from fedheart_server.link import web
 from fedheart_server.link.listener import listening

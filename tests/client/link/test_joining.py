@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedheart.errors import FedheartError
-from fedheart.transport.process import free_port
+from fedheart.core.errors import FedheartError
+from fedheart.core.process import free_port
 from fedheart_client.home import SiteHome
 from fedheart_client.link import joining
 from fedheart_client.setup import read_invitation, set_up_site

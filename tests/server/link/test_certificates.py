@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_client.home import NetworkSettings
 from fedheart_client.link.route import Route
 from fedheart_server.link import listener

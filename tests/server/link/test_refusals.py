@@ -14,17 +14,17 @@ from flwr.proto import fleet_pb2 as fleet
 from flwr.proto.message_pb2 import PullObjectRequest, PushObjectRequest
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 
-from fedheart.errors import FedheartError
-from fedheart.transport import ENROL_PATH, MAX_REQUEST_BYTES
-from fedheart.transport.enrolment import trusting
-from fedheart.transport.parcels import pack
+from fedheart.core.errors import FedheartError
+from fedheart.federation.transport import ENROL_PATH, MAX_REQUEST_BYTES
+from fedheart.federation.transport.chunks import pack
+from fedheart.federation.transport.enrolment import trusting
 from fedheart_client.home import NetworkSettings, SiteHome
-from fedheart_client.link.connection import Connection, NotEnrolledError
+from fedheart_client.link.flower import Connection, NotEnrolledError
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
 from fedheart_client.setup import set_up_site
 from fedheart_server.link import connections
-from fedheart_server.link.fleet import PATHS
+from fedheart_server.link.flower.fleet import PATHS
 from fedheart_server.link.listener import listening
 from fedheart_server.link.register import Register
 from tests.echo import answer, array_of, ask, content, noise

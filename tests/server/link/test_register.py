@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart_server.link.limits import RateLimit, RefusedError
 from fedheart_server.link.register import Register
 

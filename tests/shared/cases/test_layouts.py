@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fedheart.cases import deal_out, index_cases, load_case, parse_label_values, split_of
-from fedheart.cases.names import read_names
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import deal_out, index_cases, load_case, parse_label_values, split_of
+from fedheart.data.cases.names import read_names
 from fedheart.tasks import get_task
 from tests.dicom_files import cine, export, ras_affine, voxels
 from tests.scan_files import LABELS, STRUCTURES, heart, noise, pairs, save

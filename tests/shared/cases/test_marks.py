@@ -12,11 +12,11 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image
 
-from fedheart.cases import index_cases, load_case
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases, load_case
+from fedheart.data.scans import LabelMark, read_labels, read_scan, write_labels
+from fedheart.data.scans.labels import is_marked
 from fedheart.metrics.files import score_files
-from fedheart.scans import LabelMark, read_labels, read_scan, write_labels
-from fedheart.scans.labels import is_marked
 from tests.dicom_files import cine, export, voxels
 from tests.scan_files import LABELS, STRUCTURES, heart, noise, save
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fedheart.cases import index_cases, split_of
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases, split_of
 from fedheart_client.opt_out import read_opt_outs
 from tests.learning import cohort_of, tiny_study
 from tests.scan_files import LABELS, heart, noise, pairs, save

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from fedheart.cases import index_cases, load_case
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases, load_case
+from fedheart.data.scans import LabelMap, Scan
+from fedheart.data.scans.anatomy import identity
 from fedheart.metrics.files import score_files
-from fedheart.scans import LabelMap, Scan
-from fedheart.scans.anatomy import identity
 from fedheart.tasks.cmr.clinic.label_files import read_exam
 from tests.scan_files import LABELS, STRUCTURES, heart, noise, pairs, save
 from tests.slicer_files import slicer

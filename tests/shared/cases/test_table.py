@@ -2,9 +2,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from fedheart.cases import index_cases, load_case
-from fedheart.cases.table import read_table
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases, load_case
+from fedheart.data.cases.table import read_table
 from tests.scan_files import LABELS, heart, noise, pairs, save
 
 CLEAN = "patient,sex,height_cm,split,centre\n007,female,165.5,validation,Zürich\n008,,180,,\n"

@@ -5,12 +5,12 @@ import nibabel
 import numpy as np
 import pytest
 
-from fedheart.scans import Scan
-from fedheart.tasks.clinic import Segmentation
+from fedheart.data.scans import Scan
+from fedheart.study.clinic import Segmentation
+from fedheart.study.quality import Evidence, quality_of
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.hospitals import HOSPITALS
 from fedheart.tasks.cmr.phantoms import HEARTS, phantom_cine
-from fedheart.tasks.quality import Evidence, quality_of
 from tests.hearts import LV, MYO, RV, STRUCTURES
 
 SCANNER = HOSPITALS[0][0]

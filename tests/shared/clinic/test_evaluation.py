@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedheart.tally import pool, tally_of
-from fedheart.tasks.clinic import Comparison, Segmentation
+from fedheart.core.metric_sums import pool, tally_of
+from fedheart.study.clinic import Comparison, Segmentation
 from fedheart.tasks.cmr.clinic import CLINIC
 from tests.hearts import ERRORS, LV, MYO, RV, STRUCTURES, beating, counted
 

@@ -7,8 +7,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from fedheart.errors import FedheartError
-from fedheart.scans import LabelMark, read_scan, write_labels
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import LabelMark, read_scan, write_labels
 from fedheart.tasks.cmr.clinic.label_files import measure_files
 from tests.commands import fedheart, fedheart_json
 from tests.dicom_files import cine, export

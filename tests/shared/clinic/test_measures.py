@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedheart.errors import FedheartError
-from fedheart.tasks.clinic import Segmentation
+from fedheart.core.errors import FedheartError
+from fedheart.study.clinic import Segmentation
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.clinic.label_files import read_exam
 from fedheart.tasks.cmr.clinic.walls import wall_thickness_mm

@@ -1,8 +1,8 @@
 import pytest
 
-from fedheart.cases import clean_columns
-from fedheart.cases.body import may_be_pounds
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import clean_columns
+from fedheart.data.cases.body import may_be_pounds
 
 # From a preterm infant, along the growth charts, to adults who are very thin, short or heavy.
 USUAL = [

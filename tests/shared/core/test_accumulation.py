@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.study import Study
-from fedheart.training import Learner
+from fedheart.study.study import Study
 from fedheart.training.examples import Examples
+from fedheart.training.learner import Learner
 from fedheart.training.losses import Agreement, exponential_logarithmic
-from fedheart.training.memory import least_memory_gb, patches_that_fit
+from fedheart.training.memory_estimate import least_memory_gb, patches_that_fit
 from tests.learning import (
     CPU,
     cohort_of,
@@ -38,7 +38,7 @@ def run_out_above(learner, patches, spared=0):
 
 def test_uneven_passes_add_up_to_the_whole_batchs_gradient(hospital, tmp_path, monkeypatch):
     """With GroupNorm and a loss that is a mean over images, nothing depends on the split."""
-    monkeypatch.setattr("fedheart.hardware.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("fedheart.models.hardware.has_bfloat16", lambda device: False)
     study = tiny_study({"batch_size": 5, "steps_per_round": 1})
     plan = with_plain_steps(plan_of(study), groups=4, dropout=0)
     stage = plan.stages[0].model_copy(update={"loss": "exponential-logarithmic"})

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedheart.tally import tally_of
-from fedheart.training.alone import train_alone
+from fedheart.core.metric_sums import tally_of
+from fedheart.training.local import train_alone
 from fedheart_server.rounds.checkpoints import Candidate
 from fedheart_server.rounds.strategy import better
 from tests.learning import plan_of, tiny_study

@@ -50,7 +50,7 @@ def test_unusable_cases_are_left_out_with_their_reasons(data, tmp_path):
 def test_an_unchanged_case_is_never_read_again(hospital, tmp_path, monkeypatch):
     first = cohort_of(STUDY, hospital, tmp_path)
     image = first.prepared(first.cases[0], PLAN).image
-    monkeypatch.delattr("fedheart.cases.load_case")
+    monkeypatch.delattr("fedheart.data.cases.load_case")
     second = cohort_of(STUDY, hospital, tmp_path)
     assert torch.equal(second.prepared(second.cases[0], PLAN).image, image)
 

@@ -2,16 +2,16 @@ import nibabel
 import numpy as np
 import pytest
 
-from fedheart.cases import index_cases
-from fedheart.evaluation import evaluate
-from fedheart.figures import figure_names
-from fedheart.model import Model
-from fedheart.model_file import save_model
-from fedheart.networks import build_networks, initial_weights
-from fedheart.scans import nifti
-from fedheart.scans.nifti import read_nifti
-from fedheart.summary import Results
-from fedheart.tally import tally_of
+from fedheart.core.metric_sums import tally_of
+from fedheart.data.cases import index_cases
+from fedheart.data.scans import nifti
+from fedheart.data.scans.nifti import read_nifti
+from fedheart.federation.summary import Results
+from fedheart.metrics.names import figure_names
+from fedheart.models.evaluation import evaluate
+from fedheart.models.model import Model
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import build_networks, initial_weights
 from tests.commands import fedheart, fedheart_json
 from tests.learning import CPU, Thresholds, plan_of, threshold_model, tiny_study
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fedheart.files import replacing, write_atomically
+from fedheart.core.files import replacing, write_atomically
 
 
 def test_a_failed_write_keeps_the_old_content_and_leaves_nothing(tmp_path):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.errors import FedheartError
-from fedheart.inference import erase_small_pieces
-from fedheart.scans import Scan
-from fedheart.views import likeliest
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan
+from fedheart.models.inference import erase_small_pieces
+from fedheart.models.views import likeliest
 from tests.learning import plan_of, scan_of, threshold_model, tiny_study
 
 SPACING_MM = (1.4, 2.0, 10.0)

@@ -5,8 +5,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import fedheart
-from fedheart.model_file import save_model
-from fedheart.networks import initial_weights, weights_of
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import initial_weights, weights_of
 from tests.learning import plan_of, tiny_study
 
 PLAN = plan_of(tiny_study(protocol="RV up to the pulmonary valve"), diagnosed=True)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.networks import build_networks, initial_weights, layout_of
-from fedheart.networks.unet import UNet, _unblock
+from fedheart.models.networks import build_networks, initial_weights, layout_of
+from fedheart.models.networks.unet import UNet, _unblock
 from fedheart.recipe import NetworkSpec
-from fedheart.study import Study
+from fedheart.study.study import Study
 from tests.learning import flattened, plan_of, tiny_study
 
 

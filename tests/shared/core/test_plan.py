@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedheart.errors import FedheartError
-from fedheart.fingerprint import Fingerprint, Geometry
-from fedheart.networks import initial_weights
-from fedheart.plan import Plan, inherited_weights, make_plan, plan_for
-from fedheart.study import Study
+from fedheart.core.errors import FedheartError
+from fedheart.models.networks import initial_weights
+from fedheart.study.fingerprint import Fingerprint, Geometry
+from fedheart.study.plan import Plan, inherited_weights, make_plan, plan_for
+from fedheart.study.study import Study
 from tests.learning import plan_of, tiny_study
 
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from fedheart.config import load_toml
-from fedheart.errors import FedheartError
-from fedheart.study import Study
+from fedheart.core.config import load_toml
+from fedheart.core.errors import FedheartError
+from fedheart.study.study import Study
 
 EXAMPLES = sorted((Path(__file__).parents[3] / "sites_config").glob("study*.toml"))
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
-from fedheart.report.tables import balanced_accuracy
-from fedheart.tally import pool, tally_of
+from fedheart.core.metric_sums import pool, tally_of
+from fedheart.reports.tables import balanced_accuracy
 
 
 @given(st.lists(st.lists(st.floats(-100, 100), min_size=1, max_size=9), min_size=2, max_size=5))

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.errors import FedheartError
-from fedheart.hardware import mixed_precision, pick_device, pick_devices
-from fedheart.training import Learner, team
+from fedheart.core.errors import FedheartError
+from fedheart.models.hardware import mixed_precision, pick_device, pick_devices
+from fedheart.training import ddp
+from fedheart.training.ddp import Team
+from fedheart.training.learner import Learner
 from fedheart.training.losses import Agreement, dice_and_cross_entropy
-from fedheart.training.team import Team
 from tests.learning import (
     CPU,
     cohort_of,
@@ -108,7 +109,7 @@ def with_workers_that(script, hospital, tmp_path, monkeypatch):
     program = tmp_path / "python"
     program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o700)
-    monkeypatch.setattr(team.sys, "executable", str(program))
+    monkeypatch.setattr(ddp.sys, "executable", str(program))
     return learner_of(STUDY, hospital, tmp_path / "cache", team=Team([CPU] * 2, tmp_path / "team"))
 
 

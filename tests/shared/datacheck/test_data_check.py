@@ -8,10 +8,10 @@ import pytest
 from scipy import ndimage
 from typer.testing import CliRunner
 
-from fedheart.cases import index_cases, load_case
 from fedheart.cli.main import app
-from fedheart.datacheck import check_data
-from fedheart.datacheck.fit import fit_of
+from fedheart.data.cases import index_cases, load_case
+from fedheart.reports.datacheck import check_data
+from fedheart.reports.datacheck.fit import fit_of
 from fedheart.tasks import get_task
 from tests.scan_files import AFFINE, LABELS, heart, noise, pairs, save
 

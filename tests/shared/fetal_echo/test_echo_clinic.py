@@ -9,8 +9,8 @@ from scipy import ndimage
 from scipy.special import ellipe
 from sklearn.linear_model import LogisticRegression
 
-from fedheart.tally import tally_of
-from fedheart.tasks.clinic import Comparison, Segmentation
+from fedheart.core.metric_sums import tally_of
+from fedheart.study.clinic import Comparison, Segmentation
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES, view_named
 from fedheart.tasks.fetal_echo.clinic import CLINIC
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedheart.scans import Scan, read_scan
-from fedheart.tasks.clinic import Segmentation
+from fedheart.data.scans import Scan, read_scan
+from fedheart.study.clinic import Segmentation
+from fedheart.study.quality import Evidence, quality_of
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
 from fedheart.tasks.fetal_echo.clinic import CLINIC
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS
-from fedheart.tasks.quality import Evidence, quality_of
 from tests.fetal_echo import beat, phantom
 
 VALUE = {name: value for value, name in enumerate(STRUCTURES, 1)}

@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 from torch import nn
 
-from fedheart.cases import load_case
-from fedheart.evaluation import case_scores
-from fedheart.model import Model
-from fedheart.networks import build_networks
+from fedheart.data.cases import load_case
+from fedheart.models.evaluation import case_scores
+from fedheart.models.model import Model
+from fedheart.models.networks import build_networks
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
 from fedheart.training.augment import random_warp, spread

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from fedheart.errors import FedheartError
-from fedheart.scans import Scan, read_scan
-from fedheart.scans.scan import Region
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan, read_scan
+from fedheart.data.scans.scan import Region
+from fedheart.models.views import labels_to_network
 from fedheart.tasks.fetal_echo.view import EchoView
-from fedheart.views import labels_to_network
 from tests.fetal_echo import echo_study, phantom
 from tests.learning import plan_of
 

@@ -7,8 +7,8 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from fedheart.errors import FedheartError
-from fedheart.scans import Scan, read_scan
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan, read_scan
 from fedheart.tasks.fetal_mri.alignment import align, mean_template
 from fedheart.tasks.fetal_mri.names import COA, DAA, DIAGNOSES, RAA
 from fedheart.tasks.fetal_mri.phantoms import atlas

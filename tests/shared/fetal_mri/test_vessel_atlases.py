@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart.tasks.fetal_mri.atlases import load_atlases
 from fedheart.tasks.fetal_mri.names import COA, DAA, DIAGNOSES, RAA, STRUCTURES, diagnosis_named
 from fedheart.tasks.fetal_mri.phantoms import atlas, write_atlases

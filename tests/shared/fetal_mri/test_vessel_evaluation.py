@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedheart.figures import PROPAGATED
-from fedheart.tally import tally_of
-from fedheart.tasks.clinic import Comparison
+from fedheart.core.metric_sums import tally_of
+from fedheart.metrics.names import PROPAGATED
+from fedheart.study.clinic import Comparison
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.clinic.local_tests import mean_with_interval
 from fedheart.tasks.fetal_mri.names import CAUTION, DAA, JOINED, RAA, STRUCTURES

@@ -5,7 +5,7 @@ import pytest
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from fedheart.cases import index_cases, load_case
+from fedheart.data.cases import index_cases, load_case
 from fedheart.tasks.fetal_mri.names import COA, DAA, DIAGNOSES, JOINED, RAA, STRUCTURES
 from fedheart.tasks.fetal_mri.phantoms import atlas, write_hospital
 from fedheart.tasks.fetal_mri.phantoms.vessels import grow

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fedheart.study.quality import Evidence, quality_of
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.names import COA, DAA, DIAGNOSES, JOINED, RAA, STRUCTURES
-from fedheart.tasks.quality import Evidence, quality_of
 from tests.arch_errors import ERRORS, VALUE, damaged, phantom, segmentation
 
 

@@ -9,13 +9,13 @@ from nibabel.affines import apply_affine
 from playwright.sync_api import expect
 from scipy import ndimage
 
-from fedheart.inference import Prediction
-from fedheart.model import Model
+from fedheart.models.inference import Prediction
+from fedheart.models.model import Model
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.meshes import surface
 from fedheart.results.predict import predict
 from fedheart.review.correction import Correction
-from fedheart.study import Study
+from fedheart.study.study import Study
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.names import CAUTION, COA, DAA, RAA, STRUCTURES
 from tests.arch_errors import VALUE, phantom

@@ -10,18 +10,19 @@ from monai.networks.nets import AttentionUnet, DenseNet121
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from fedheart.atlases import open_atlases, with_atlases
-from fedheart.cases import index_cases
-from fedheart.config import load_toml
-from fedheart.errors import FedheartError
-from fedheart.plan import make_plan
-from fedheart.study import Study
+from fedheart.core.config import load_toml
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases
+from fedheart.study.atlases import open_atlases, with_atlases
+from fedheart.study.plan import make_plan
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.phantoms import write_atlases
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
-from fedheart.training import Cohort, Learner
+from fedheart.training.cohort import Cohort
+from fedheart.training.ddp import Team
+from fedheart.training.learner import Learner
 from fedheart.training.patches import Batch
-from fedheart.training.team import Team
 from tests.learning import CPU, plan_of
 
 EXAMPLES = Path(__file__).parents[3] / "sites_config"

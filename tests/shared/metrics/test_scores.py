@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
 from fedheart.metrics import Score, score_labels
 from fedheart.metrics.files import score_files
 from tests.commands import fedheart, fedheart_json

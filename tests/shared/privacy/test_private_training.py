@@ -8,17 +8,18 @@ import pytest
 import torch
 from scipy import optimize, special, stats
 
-from fedheart.cases import index_cases
-from fedheart.errors import FedheartError
-from fedheart.networks import initial_weights
-from fedheart.plan import Inherited
-from fedheart.privacy.accounting import ORDERS, Steps, epsilon_of, planned_steps
-from fedheart.privacy.coverage import require_coverable
-from fedheart.privacy.gradients import PrivateGradient, secret_normal, secret_sample
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases
+from fedheart.federation.privacy_accounting import ORDERS, Steps, epsilon_of, planned_steps
+from fedheart.models.networks import initial_weights
 from fedheart.recipe import SEGMENTER
-from fedheart.study import Study
-from fedheart.tasks import task_names
-from fedheart.training import Cohort, Learner
+from fedheart.study.plan import Inherited
+from fedheart.study.study import Study
+from fedheart.study.task import task_names
+from fedheart.training.cohort import Cohort
+from fedheart.training.learner import Learner
+from fedheart.training.privacy_coverage import require_coverable
+from fedheart.training.private_gradients import PrivateGradient, secret_normal, secret_sample
 from tests.consortium import phantom_data
 from tests.learning import CPU, needs_gpu, plan_of, tiny_study
 

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedheart.privacy.participant import Participant
-from fedheart.privacy.ring import Ring
-from fedheart.privacy.summation import Circle, unmasked_mean
-from fedheart.protocol.codec import Part
-from fedheart.protocol.codes import Code, Refusal
-from fedheart.protocol.secure import Adverts, Confirmations, Notes, Receipts
+from fedheart.federation.protocol.codec import Part
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.secure import Adverts, Confirmations, Notes, Receipts
+from fedheart.federation.secure_aggregation.participant import Participant
+from fedheart.federation.secure_aggregation.ring import Ring
+from fedheart.federation.secure_aggregation.summation import Circle, unmasked_mean
 
 PART = Part({"weight": (20, 15), "bias": (7,), "unused": (3,)}, {"running_var": (5,)})
 

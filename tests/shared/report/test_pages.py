@@ -10,8 +10,8 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
 from fedheart.cli.evaluate import evaluate
-from fedheart.errors import FedheartError
-from fedheart.report.tensorboard import write_curves
+from fedheart.core.errors import FedheartError
+from fedheart.reports.tensorboard import write_curves
 from fedheart.tasks import get_task
 from fedheart_server.cli.run import status
 from tests.consortium import Consortium, phantom_data, summary_of, tiny_study

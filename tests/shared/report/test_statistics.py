@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from fedheart.baselines import comparison, paired_figures
-from fedheart.figures import NO_ANSWER, confusion
-from fedheart.report.charts import Axis
-from fedheart.report.local_tests import local_tests
-from fedheart.report.tables import balanced_accuracy, confusion_counts, kappa
-from fedheart.study import Study
-from fedheart.tally import pool, tally_of
+from fedheart.core.metric_sums import pool, tally_of
+from fedheart.metrics.baselines import comparison, paired_figures
+from fedheart.metrics.names import NO_ANSWER, confusion
+from fedheart.reports.charts import Axis
+from fedheart.reports.local_tests import local_tests
+from fedheart.reports.tables import balanced_accuracy, confusion_counts, kappa
+from fedheart.study.study import Study
 from tests.learning import plan_of
 
 PLAN = plan_of(Study(task="cmr"), diagnosed=True)

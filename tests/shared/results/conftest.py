@@ -1,7 +1,7 @@
 import pytest
 
+from fedheart.study.quality import Concern
 from fedheart.tasks import get_task
-from fedheart.tasks.quality import Concern
 
 
 @pytest.fixture

@@ -6,15 +6,15 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import fedheart
-from fedheart.calibration import Protocol, Reference, calibrate_locally, for_exam
 from fedheart.cli import evaluate as evaluate_command
 from fedheart.cli.main import app
-from fedheart.finetuning import calibrating
-from fedheart.model import Model
-from fedheart.model_file import read_model, save_model
+from fedheart.models.calibration import Protocol, Reference, calibrate_locally, for_exam
+from fedheart.models.model import Model
+from fedheart.models.model_file import read_model, save_model
+from fedheart.models.networks import initial_weights
+from fedheart.study.quality import Concern
 from fedheart.tasks import get_task
-from fedheart.tasks.quality import Concern
-from fedheart.training import initial_weights
+from fedheart.training.finetuning import calibrating
 from tests.hearts import LV, beating, image_of, save_cine, thresholds
 from tests.scan_files import save
 

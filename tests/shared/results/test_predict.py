@@ -6,11 +6,11 @@ import numpy as np
 import openpyxl
 import pytest
 
-from fedheart.errors import FedheartError
-from fedheart.model_file import save_model
+from fedheart.core.errors import FedheartError
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import initial_weights
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.predict import predict
-from fedheart.training import initial_weights
 from tests import dicom_files
 from tests.commands import fedheart
 from tests.hearts import LV, beating, image_of, save_cine, thresholds

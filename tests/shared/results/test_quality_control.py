@@ -14,7 +14,7 @@ import fedheart
 from fedheart.cli import predict as command
 from fedheart.cli.main import app
 from fedheart.results.folder import ResultsFolder
-from fedheart.review.desk import Desk
+from fedheart.review.session import Desk
 from tests import dicom_files
 from tests.hearts import LV, beating, image_of, save_cine, thresholds
 from tests.learning import scan_of

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fedheart.cases import index_cases, load_case
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases, load_case
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.predict import predict
-from fedheart.review.desk import Desk
 from fedheart.review.edits import EDITS
+from fedheart.review.session import Desk
 from tests import dicom_files
 from tests.commands import fedheart
 from tests.hearts import LV, MYO, RV, STRUCTURES, beating, image_of, save_cine, thresholds

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fedheart.scans import find_scans, read_scan
-from fedheart.scans.cine_choice import passed_over_for_cine
-from fedheart.scans.find import survey
+from fedheart.data.scans import find_scans, read_scan
+from fedheart.data.scans.cine_choice import passed_over_for_cine
+from fedheart.data.scans.find import survey
 from tests.dicom_files import OBLIQUE, cine, enhanced, export, item, voxels
 
 

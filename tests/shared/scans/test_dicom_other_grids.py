@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fedheart.errors import FedheartError
-from fedheart.scans import find_scans, read_labels, read_scan, write_labels
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import find_scans, read_labels, read_scan, write_labels
 from tests.dicom_files import OBLIQUE, ORIGIN, decimals, export, image
 
 FRAMES, SLICES, SHAPE, PIXEL_MM = 3, 7, (24, 20), 2.0

@@ -5,8 +5,8 @@ from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
-from fedheart.errors import FedheartError
-from fedheart.scans import find_scans, read_scan, write_labels
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import find_scans, read_scan, write_labels
 from tests.dicom_files import cine, export, region, ultrasound, voxels
 
 GREY = np.add.outer(np.arange(40), 4 * np.arange(48)).astype(np.uint8)

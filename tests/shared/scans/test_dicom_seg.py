@@ -5,9 +5,9 @@ import pytest
 import SimpleITK as sitk
 from pydicom.sr.coding import Code
 
-from fedheart.cases import index_cases, load_case
-from fedheart.errors import FedheartError
-from fedheart.scans import read_labels, read_scan, write_labels
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases, load_case
+from fedheart.data.scans import read_labels, read_scan, write_labels
 from tests.commands import fedheart_json
 from tests.dicom_files import cine, enhanced, export, ultrasound, voxels
 from tests.scan_files import STRUCTURES

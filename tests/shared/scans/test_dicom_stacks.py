@@ -6,10 +6,10 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 
-from fedheart.errors import FedheartError
-from fedheart.scans import find_scans, read_scan
-from fedheart.scans.dicom import header
-from fedheart.scans.find import survey
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import find_scans, read_scan
+from fedheart.data.scans.dicom import header
+from fedheart.data.scans.find import survey
 from tests.commands import fedheart, fedheart_json
 from tests.dicom_files import SPACING_MM, again, cine, enhanced, export, image, ras_affine, voxels
 

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fedheart.errors import FedheartError
-from fedheart.scans import Scan, find_scans, read_labels, read_scan, write_labels
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan, find_scans, read_labels, read_scan, write_labels
 from tests.dicom_files import cine, ras_affine, voxels
 from tests.scan_files import AFFINE, STRUCTURES, heart, noise, save
 

@@ -9,11 +9,11 @@ import numpy as np
 import pydicom
 import pytest
 
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import find_scans, read_labels, read_scan
+from fedheart.data.scans.cine_choice import passed_over_for_cine
+from fedheart.data.scans.grid import onto_grid
 from fedheart.metrics.files import score_files
-from fedheart.scans import find_scans, read_labels, read_scan
-from fedheart.scans.cine_choice import passed_over_for_cine
-from fedheart.scans.grid import onto_grid
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from fedheart.data.scans import read_labels, read_scan, write_labels
 from fedheart.metrics.files import score_files
-from fedheart.scans import read_labels, read_scan, write_labels
 from tests.dicom_files import ras_affine
 from tests.scan_files import STRUCTURES, heart, noise, save
 

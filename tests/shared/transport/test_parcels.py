@@ -9,8 +9,8 @@ from flwr.supercore.inflatable.inflatable_object import get_object_id
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedheart.transport import MAX_REQUEST_BYTES, parcels
-from fedheart.transport.parcels import MAX_INLINE_BYTES, Arrival, ParcelError, pack
+from fedheart.federation.transport import MAX_REQUEST_BYTES, chunks
+from fedheart.federation.transport.chunks import MAX_INLINE_BYTES, Arrival, ParcelError, pack
 from tests.echo import array_of, content, noise
 
 
@@ -61,7 +61,7 @@ def test_a_part_that_does_not_match_its_hash_is_refused():
 
 
 def test_the_size_limit_holds_for_sender_and_receiver(monkeypatch):
-    monkeypatch.setattr(parcels, "MAX_MESSAGE_BYTES", 1000)
+    monkeypatch.setattr(chunks, "MAX_MESSAGE_BYTES", 1000)
     with pytest.raises(ParcelError, match="limit"):
         pack(message_of(RecordDict({"a": ArrayRecord({"a": Array(noise(1001))})})))
     with pytest.raises(ParcelError, match="limit"):
@@ -69,7 +69,7 @@ def test_the_size_limit_holds_for_sender_and_receiver(monkeypatch):
 
 
 def test_too_many_parts_are_refused():
-    children = [ObjectTree(object_id=str(number)) for number in range(parcels.MAX_PARTS + 1)]
+    children = [ObjectTree(object_id=str(number)) for number in range(chunks.MAX_PARTS + 1)]
     with pytest.raises(ParcelError, match="parts"):
         Arrival(message_of(RecordDict()), ObjectTree(children=children))
 

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.atlases import open_atlases, with_atlases
-from fedheart.cases import index_cases
-from fedheart.model import Model
-from fedheart.model_file import save_model
-from fedheart.networks import build_networks, weights_of
+from fedheart.core.metric_sums import tally_of
+from fedheart.data.cases import index_cases
+from fedheart.federation.summary import Results
+from fedheart.models.model import Model
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import build_networks, weights_of
+from fedheart.models.views import view_of
 from fedheart.recipe import CLASSIFIER, SEGMENTER
-from fedheart.study import Study
-from fedheart.summary import Results
-from fedheart.tally import tally_of
-from fedheart.views import view_of
+from fedheart.study.atlases import open_atlases, with_atlases
+from fedheart.study.study import Study
 from tests.learning import plan_of
 
 SIZES = {

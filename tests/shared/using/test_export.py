@@ -13,14 +13,14 @@ import pytest
 import torch
 
 import fedheart
-from fedheart.errors import FedheartError
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import read_scan
 from fedheart.exporting.sources import target
-from fedheart.model_file import save_model
-from fedheart.networks import initial_weights
+from fedheart.models.model_file import save_model
+from fedheart.models.networks import initial_weights
+from fedheart.models.views import view_of
 from fedheart.recipe import CLASSIFIER, SEGMENTER
-from fedheart.scans import read_scan
-from fedheart.study import Study
-from fedheart.views import view_of
+from fedheart.study.study import Study
 from tests import commands
 from tests.learning import plan_of, tiny_study
 
@@ -48,7 +48,7 @@ if features := getattr(classifier, "in_features", 0):
 
 @pytest.fixture(autouse=True)
 def in_float32(monkeypatch):
-    monkeypatch.setattr("fedheart.hardware.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("fedheart.models.hardware.has_bfloat16", lambda device: False)
 
 
 def saved(folder, plan=None, provenance=()):
@@ -63,7 +63,7 @@ def answers(path, **inputs):
 
 def plain_pass(path, scan):
     """With a patch so large that no window is cut. The view keeps the model's own patch."""
-    from fedheart.inference import segment
+    from fedheart.models.inference import segment
 
     model = fedheart.load_model(path, "cpu")
     plan = model.plan.model_copy(

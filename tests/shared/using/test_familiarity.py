@@ -8,9 +8,9 @@ import pytest
 
 from fedheart import Scan, read_scan, unfamiliar
 from fedheart.cli.predict import predict
-from fedheart.familiarity import calibration_of
-from fedheart.fingerprint import Geometry
-from fedheart.tally import tally_of
+from fedheart.core.metric_sums import tally_of
+from fedheart.models.out_of_distribution import calibration_of
+from fedheart.study.fingerprint import Geometry
 from tests import dicom_files
 from tests.hearts import beating, image_of, save_cine, thresholds
 from tests.learning import scan_of
@@ -59,7 +59,7 @@ def test_doubt_is_judged_against_the_validation_patients():
 
 
 def test_the_warning_is_in_the_terminal_the_json_and_the_report(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("fedheart.model.load_model", lambda *_: MODEL)
+    monkeypatch.setattr("fedheart.models.model.load_model", lambda *_: MODEL)
     scans = [
         save_cine(tmp_path / "usual.nii.gz"),
         save(tmp_path / "odd.nii.gz", IMAGE, np.eye(4)),

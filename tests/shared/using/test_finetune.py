@@ -9,18 +9,18 @@ import numpy as np
 import pytest
 
 import fedheart
-from fedheart.cases import index_cases
-from fedheart.errors import FedheartError
-from fedheart.figures import SCORE
-from fedheart.finetuning import outcome
-from fedheart.finetuning.memory import TaughtCohort
-from fedheart.model_file import read_model, save_model
-from fedheart.networks import initial_weights
-from fedheart.protocol.codec import digest
-from fedheart.study import Study
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import index_cases
+from fedheart.federation.protocol.codec import digest
+from fedheart.metrics.names import SCORE
+from fedheart.models.model_file import read_model, save_model
+from fedheart.models.networks import initial_weights
+from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
-from fedheart.training.alone import train_alone
+from fedheart.training.finetuning import outcome
+from fedheart.training.finetuning.distillation import TaughtCohort
+from fedheart.training.local import train_alone
 from tests import commands
 from tests.hearts import CALIBRATION, beating, image_of, thresholds
 from tests.learning import learner_of, plan_of, tiny_study

@@ -12,8 +12,8 @@ from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.recipe_parts import muon, segmentation, segmenter, with_diagnosis
 
 if TYPE_CHECKING:
-    from fedheart.plan import Consortium
-    from fedheart.study import Study
+    from fedheart.study.plan import Consortium
+    from fedheart.study.study import Study
 
 # Files often carry no true orientation, so the network must know the heart any way round.
 AUGMENTATION = Augmentation(

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.errors import FedheartError
-from fedheart.plan import Plan
-from fedheart.scans import Scan
-from fedheart.tasks.cmr.axes import slice_axis
+from fedheart.core.errors import FedheartError
+from fedheart.data.axes import slice_axis
+from fedheart.data.scans import Scan
+from fedheart.study.plan import Plan
 
 FIELD_OF_VIEW_MM = (20, 1000)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from fedheart.scans.anatomy import identity
+from fedheart.data.scans.anatomy import identity
 
 STRUCTURES = (
     "lv", "rv", "la", "ra", "descending_aorta", "pulmonary_artery", "aorta", "svc", "trachea",

@@ -16,8 +16,8 @@ from fedheart.tasks.fetal_echo.clinic import features
 from fedheart.tasks.recipe_parts import muon, segmentation, segmenter, with_diagnosis
 
 if TYPE_CHECKING:
-    from fedheart.plan import Consortium
-    from fedheart.study import Study
+    from fedheart.study.plan import Consortium
+    from fedheart.study.study import Study
 
 LOSS: Loss = "exponential-logarithmic"
 

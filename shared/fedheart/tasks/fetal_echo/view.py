@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.errors import FedheartError
-from fedheart.plan import Plan
-from fedheart.scans import Scan
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan
+from fedheart.study.plan import Plan
 from fedheart.tasks.fetal_echo.sector import brightest_picture, imaging_region
 
 MARGIN = 0.02

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from fedheart.config import Settings, load_toml, unknown
-from fedheart.errors import FedheartError
-from fedheart.files import sha256_of
-from fedheart.scans import Scan, read_labels, read_scan
-from fedheart.scans.scan import reading
+from fedheart.core.config import Settings, load_toml, unknown
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import sha256_of
+from fedheart.data.scans import Scan, read_labels, read_scan
+from fedheart.data.scans.scan import reading
 from fedheart.tasks.fetal_mri.names import DIAGNOSES, STRUCTURES, diagnosis_named, vessel_named
 
 MANIFEST = "atlases.toml"

@@ -3,7 +3,7 @@
 from monai.networks.nets import AttentionUnet, DenseNet, VoxelMorphUNet
 from torch import Tensor, nn
 
-from fedheart.networks.padding import on_padded
+from fedheart.models.networks.padding import on_padded
 from fedheart.recipe import NetworkSpec
 
 DENSENET_121 = (6, 12, 24, 16)

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedheart.tasks import Options
+from fedheart.study.task import Options
 from fedheart.tasks.fetal_mri.names import JOINED
 
 

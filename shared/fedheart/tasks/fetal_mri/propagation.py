@@ -4,16 +4,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.hardware import mixed_precision
-from fedheart.model import Model
-from fedheart.networks import channels_last
+from fedheart.core.weights import TEMPLATE
+from fedheart.models.hardware import mixed_precision
+from fedheart.models.model import Model
+from fedheart.models.networks import channels_last
+from fedheart.models.views import labels_to_network
 from fedheart.tasks.fetal_mri.names import JOINED
 from fedheart.tasks.fetal_mri.recipes import REGISTRATION
 from fedheart.tasks.fetal_mri.similarity import bending_energy, local_correlation
 from fedheart.tasks.fetal_mri.view import RegionView, VesselAtlases, pixel_grid
 from fedheart.training.augment import resample
-from fedheart.views import labels_to_network
-from fedheart.weights import TEMPLATE
 
 
 class Propagator:

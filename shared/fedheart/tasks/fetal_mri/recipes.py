@@ -18,8 +18,8 @@ from fedheart.tasks.fetal_mri.options import VesselOptions
 from fedheart.tasks.recipe_parts import muon
 
 if TYPE_CHECKING:
-    from fedheart.plan import Consortium
-    from fedheart.study import Study
+    from fedheart.study.plan import Consortium
+    from fedheart.study.study import Study
 
 REGISTRATION, SPLITTER = "registration", "splitter"
 

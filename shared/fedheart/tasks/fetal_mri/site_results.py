@@ -7,15 +7,15 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from fedheart.evaluation import Evaluation, by_patient, case_scores
-from fedheart.figures import PROPAGATED
-from fedheart.model import Model
+from fedheart.metrics.names import PROPAGATED
+from fedheart.models.evaluation import Evaluation, by_patient, case_scores
+from fedheart.models.model import Model
+from fedheart.models.views import view_of
 from fedheart.recipe import SEGMENTER
-from fedheart.report.charts import data_url
-from fedheart.report.page import render
+from fedheart.reports.charts import data_url
+from fedheart.reports.page import render
 from fedheart.tasks.fetal_mri.subjects import Subjects
 from fedheart.training.cohort import Cohort
-from fedheart.views import view_of
 
 FEWEST_FOR_A_MAP, MOST_IN_A_MAP = 5, 500
 

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedheart.cases import Case
-from fedheart.evaluation import by_patient
-from fedheart.figures import PATIENTS, SCORE
-from fedheart.hardware import mixed_precision
-from fedheart.inference import class_logits
-from fedheart.model import Model
-from fedheart.networks import channels_last
+from fedheart.core.metric_sums import Rows
+from fedheart.data.cases import Case
+from fedheart.metrics.names import PATIENTS, SCORE
+from fedheart.models.evaluation import by_patient
+from fedheart.models.hardware import mixed_precision
+from fedheart.models.inference import class_logits
+from fedheart.models.model import Model
+from fedheart.models.networks import channels_last
 from fedheart.recipe import SEGMENTER, StagePlan
-from fedheart.tally import Rows
 from fedheart.tasks.fetal_mri.recipes import SPLITTER
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training.cohort import Cohort, Prepared

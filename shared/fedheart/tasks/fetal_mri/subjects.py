@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedheart.cases import Case, LoadedCase, load_case
-from fedheart.hardware import mixed_precision
-from fedheart.model import Model
-from fedheart.networks import weights_of
-from fedheart.protocol.codec import digest
+from fedheart.data.cases import Case, LoadedCase, load_case
+from fedheart.federation.protocol.codec import digest
+from fedheart.models.hardware import mixed_precision
+from fedheart.models.model import Model
+from fedheart.models.networks import weights_of
 from fedheart.tasks.fetal_mri.names import JOINED
 from fedheart.tasks.fetal_mri.propagation import Propagator
 from fedheart.tasks.fetal_mri.recipes import SPLITTER

@@ -1,6 +1,6 @@
 """The record of the `fetal-mri` task."""
 
-from fedheart.tasks import NETWORKS, Task
+from fedheart.study.task import NETWORKS, Task
 from fedheart.tasks.fetal_mri import recipes
 from fedheart.tasks.fetal_mri.clinic import CLINIC
 from fedheart.tasks.fetal_mri.names import CAUTION, DIAGNOSES, STRUCTURES, diagnosis_named

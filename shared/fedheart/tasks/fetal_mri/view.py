@@ -8,13 +8,13 @@ import torch
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from torch import Tensor
 
-from fedheart.plan import Plan
-from fedheart.scans import Scan
+from fedheart.core.weights import TEMPLATE, Weights
+from fedheart.data.scans import Scan
+from fedheart.study.plan import Plan
 from fedheart.tasks.fetal_mri import phantoms
 from fedheart.tasks.fetal_mri.alignment import align, mean_template
 from fedheart.tasks.fetal_mri.atlases import load_atlases
 from fedheart.training.augment import resample
-from fedheart.weights import TEMPLATE, Weights
 
 MARGIN = 1.07
 """The region is this much wider than the atlases' vessels, for subjects that differ from them."""

@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
 
-from fedheart.errors import FedheartError
-from fedheart.scans import Scan
+from fedheart.core.errors import FedheartError
+from fedheart.data.scans import Scan
 
 MAX_FIELD_MM = 500
 MAX_VOXEL_MM = 3

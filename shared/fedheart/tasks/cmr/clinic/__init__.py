@@ -1,15 +1,15 @@
 """Ventricular function and the ARVC criteria, from the labels of a short-axis cine."""
 
-from fedheart.tasks.clinic import Clinic, Part, Question, on_demand
-from fedheart.tasks.cmr import axes
+from fedheart.data import axes
+from fedheart.study.clinic import Clinic, Part, Question, on_demand
 from fedheart.tasks.cmr.clinic import (
     assessment,
     checks,
     codes,
     criteria,
     features,
-    figures,
     intervals,
+    metrics,
 )
 
 
@@ -29,13 +29,13 @@ class CmrClinic(Clinic):
     contour_checks, checks = checks.OF_CONTOURS, checks.CHECKS
     has_intervals = True
 
-    passed_over = on_demand("fedheart.scans.cine_choice:passed_over_for_cine")
+    passed_over = on_demand("fedheart.data.scans.cine_choice:passed_over_for_cine")
     slice_axis = staticmethod(axes.slice_axis)
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)
     features = staticmethod(features.features)
-    figure_names = staticmethod(figures.figure_names)
-    figures = staticmethod(figures.figures)
+    figure_names = staticmethod(metrics.figure_names)
+    metrics = staticmethod(metrics.figures)
     calibrate = staticmethod(intervals.calibrate)
     tables = on_demand(f"{__name__}.tables:pooled_tables")
     agreements = on_demand(f"{__name__}.tables:agreements")

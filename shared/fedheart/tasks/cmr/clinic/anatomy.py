@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedheart.tasks.clinic import Segmentation
-from fedheart.tasks.cmr.axes import slice_axis
+from fedheart.data.axes import slice_axis
+from fedheart.study.clinic import Segmentation
 
 VENTRICLES = ("lv", "rv")
 PHASES = ("ed", "es")

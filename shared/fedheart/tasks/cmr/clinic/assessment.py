@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fedheart.tasks.clinic import Calibration, Columns, KeyFrames, Segmentation
+from fedheart.study.clinic import Calibration, Columns, KeyFrames, Segmentation
+from fedheart.study.findings import Findings, Landmark, Measure
 from fedheart.tasks.cmr.clinic import criteria
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLES, frames_of, slices_from_base, value_of
 from fedheart.tasks.cmr.clinic.intervals import Belief, beliefs_of, spreads
@@ -16,7 +17,6 @@ from fedheart.tasks.cmr.clinic.measures import (
     sampled_volumes,
     volumes_of,
 )
-from fedheart.tasks.findings import Findings, Landmark, Measure
 
 DIAGNOSIS_TITLES = {"NOR": "normal", "MINF": "previous infarction", "RV": "abnormal RV"}
 """For those of ACDC's groups that go by no usual abbreviation."""
@@ -96,7 +96,7 @@ def _near_cut_offs(beliefs: Mapping[str, Belief], columns: Columns) -> Iterator[
 
 def _why_absent(drawn: Segmentation, volumes: Volumes, columns: Columns) -> Iterator[str]:
     """What cannot be measured. Why a measure may be wrong is for `checks` to say."""
-    from fedheart.cases.columns import body_fault_in  # Every command loads this module.
+    from fedheart.data.cases.columns import body_fault_in  # Every command loads this module.
 
     if not volumes.scaled:
         yield "The voxel size is unknown, so there are no volumes."

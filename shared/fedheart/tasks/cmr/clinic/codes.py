@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fedheart.tasks.clinic import PRIVATE_SCHEME, Code, Concept
+from fedheart.study.clinic import PRIVATE_SCHEME, Code, Concept
 from fedheart.tasks.cmr.clinic.measures import QUANTITIES
 
 COLOURS = {"lv": "#ff5a5f", "myo": "#3ecf7a", "rv": "#3ba7ff"}

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from fedheart.tasks.clinic import Columns
+from fedheart.study.clinic import Columns
+from fedheart.study.findings import Verdict
 from fedheart.tasks.cmr.clinic.intervals import Belief
 from fedheart.tasks.cmr.clinic.measures import Values, body_surface_m2
-from fedheart.tasks.findings import Verdict
 
 GRADES = ("none", "minor", "major")
 UNDETERMINED = "undetermined"

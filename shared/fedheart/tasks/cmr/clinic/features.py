@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedheart.tasks.clinic import Columns, Segmentation
+from fedheart.study.clinic import Columns, Segmentation
 from fedheart.tasks.cmr.clinic.anatomy import PHASES, frames_of
 from fedheart.tasks.cmr.clinic.measures import Volumes, body_surface_m2, function_of, volumes_of
 from fedheart.tasks.cmr.clinic.walls import wall_thickness_mm

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedheart.tally import Tally
-from fedheart.tasks.clinic import Calibration
+from fedheart.core.metric_sums import Tally
+from fedheart.study.clinic import Calibration
 from fedheart.tasks.cmr.clinic.measures import QUANTITIES, UNINDEXED, Values, Volumes, function_of
 
 LEVEL = 0.9

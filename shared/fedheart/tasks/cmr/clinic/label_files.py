@@ -5,19 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fedheart.cases.columns import body_fault_in
-from fedheart.cases.segments import paint_structures
-from fedheart.errors import FedheartError
-from fedheart.scans import read_labels
-from fedheart.scans.mark import Origin
-from fedheart.scans.scan import reading
-from fedheart.tasks.clinic import Columns, KeyFrames, Segmentation
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases.columns import body_fault_in
+from fedheart.data.cases.segments import paint_structures
+from fedheart.data.scans import read_labels
+from fedheart.data.scans.mark import Origin
+from fedheart.data.scans.scan import reading
+from fedheart.study.clinic import Columns, KeyFrames, Segmentation
+from fedheart.study.findings import Findings
+from fedheart.study.quality import Concern, Evidence, Quality, quality_of
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.clinic.anatomy import PHASES, VENTRICLE_OF, VENTRICLES
 from fedheart.tasks.cmr.clinic.checks import UNSEEN_BY_A_READER
 from fedheart.tasks.cmr.clinic.measures import volumes_of, voxel_ml
-from fedheart.tasks.findings import Findings
-from fedheart.tasks.quality import Concern, Evidence, Quality, quality_of
 
 STRUCTURES = tuple(VENTRICLE_OF)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import stats
 
-from fedheart.report.tables import UNKNOWN, p_text
-from fedheart.tasks.clinic import Cells, Patients, Table, filled
+from fedheart.reports.tables import UNKNOWN, p_text
+from fedheart.study.clinic import Cells, Patients, Table, filled
 from fedheart.tasks.cmr.clinic.anatomy import PHASES
-from fedheart.tasks.cmr.clinic.figures import EVALUATED
+from fedheart.tasks.cmr.clinic.metrics import EVALUATED
 from fedheart.tasks.cmr.clinic.tables import STRUCTURE_NAMES, measure_name
 
 MIN_GROUP = 2

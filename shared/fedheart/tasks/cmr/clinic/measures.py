@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedheart.tasks.clinic import Columns, KeyFrames, Segmentation
+from fedheart.study.clinic import Columns, KeyFrames, Segmentation
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLE_OF, VENTRICLES, frames_of, value_of
 
 MYOCARDIUM_G_ML = 1.05
@@ -114,7 +114,7 @@ def choose_phases(curve: np.ndarray, stated: Sequence[str | None] = ()) -> dict[
 
 def body_surface_m2(columns: Columns) -> float | None:
     """Mosteller's formula. None without a height and a weight that one patient can have."""
-    from fedheart.cases.columns import body_fault_in  # Every command loads this module.
+    from fedheart.data.cases.columns import body_fault_in  # Every command loads this module.
 
     if not (columns.get("height_cm") and columns.get("weight_kg")) or body_fault_in(columns):
         return None

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from fedheart.report.tables import UNKNOWN, p_text
-from fedheart.tally import Moments, Tally, under
-from fedheart.tasks.clinic import Agreement, Cells, Table, filled
+from fedheart.core.metric_sums import Moments, Tally, under
+from fedheart.reports.tables import UNKNOWN, p_text
+from fedheart.study.clinic import Agreement, Cells, Table, filled
 from fedheart.tasks.cmr.clinic.anatomy import PHASES, VENTRICLE_OF, VENTRICLES
 from fedheart.tasks.cmr.clinic.criteria import GRADES
-from fedheart.tasks.cmr.clinic.figures import ARVC_CELLS, EVALUATED, METHODS, PLACES
 from fedheart.tasks.cmr.clinic.measures import QUANTITIES
+from fedheart.tasks.cmr.clinic.metrics import ARVC_CELLS, EVALUATED, METHODS, PLACES
 
 STRUCTURE_NAMES = {"lv": "LV", "myo": "Myocardium", "rv": "RV"}
 BRACKETS = "Brackets hold 95% confidence intervals."

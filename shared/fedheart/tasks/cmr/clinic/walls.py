@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
 from fedheart.tasks.cmr.clinic.anatomy import value_of
 
 SECTORS = 12

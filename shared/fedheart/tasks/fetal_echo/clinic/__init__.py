@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from fedheart.scans.anatomy import ANATOMY
-from fedheart.tasks.clinic import Clinic, Code, Concept, Question, on_demand
+from fedheart.data.scans.anatomy import ANATOMY
+from fedheart.study.clinic import Clinic, Code, Concept, Question, on_demand
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES, VIEW_TITLES
-from fedheart.tasks.fetal_echo.clinic import assessment, checks, features, figures
+from fedheart.tasks.fetal_echo.clinic import assessment, checks, features, metrics
 
 _COLOURS = (
     "#e6194b", "#4363d8", "#f58231", "#42d4f4", "#f032e6", "#911eb4", "#ff6f61", "#469990",
@@ -39,8 +39,8 @@ class EchoClinic(Clinic):
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)
     features = staticmethod(features.features)
-    figure_names = staticmethod(figures.figure_names)
-    figures = staticmethod(figures.figures)
+    figure_names = staticmethod(metrics.figure_names)
+    metrics = staticmethod(metrics.figures)
     tables = on_demand(f"{__name__}.tables:pooled_tables")
     agreements = on_demand(f"{__name__}.tables:agreements")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fedheart.scans.anatomy import identity
+from fedheart.data.scans.anatomy import identity
 from fedheart.tasks.fetal_echo.clinic.measures import Shape
 
 SEPTA = ("interatrial_septum", "interventricular_septum")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fedheart.scans.anatomy import anatomy_of
-from fedheart.tasks.clinic import Calibration, Columns, KeyFrames, Segmentation
+from fedheart.data.scans.anatomy import anatomy_of
+from fedheart.study.clinic import Calibration, Columns, KeyFrames, Segmentation
+from fedheart.study.findings import Findings, Landmark, Measure, Verdict
 from fedheart.tasks.fetal_echo.anatomy import VIEW_TITLES, among, view_named, views_of
 from fedheart.tasks.fetal_echo.clinic.frames import DIASTOLE, MEASURED, Reading, read
 from fedheart.tasks.fetal_echo.clinic.measures import RATIOS, Shape, pixel_mm, ratios_of, shapes_of
-from fedheart.tasks.findings import Findings, Landmark, Measure, Verdict
 
 HEART = "heart"
 """What the key frames are filed under: all structures share them."""

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from fedheart.scans import Scan
-from fedheart.scans.anatomy import identity
-from fedheart.tasks.clinic import Segmentation
+from fedheart.data.scans import Scan
+from fedheart.data.scans.anatomy import identity
+from fedheart.study.clinic import Segmentation
+from fedheart.study.quality import Concern, Evidence
 from fedheart.tasks.fetal_echo.anatomy import CHAMBERS, SOLID, among, views_of
 from fedheart.tasks.fetal_echo.clinic.absences import unexplained
 from fedheart.tasks.fetal_echo.clinic.assessment import HEART, listed, stated_view
 from fedheart.tasks.fetal_echo.clinic.frames import DIASTOLE, MEASURED, Reading, read
 from fedheart.tasks.fetal_echo.clinic.measures import in_pieces, mask_of, shapes_of
 from fedheart.tasks.fetal_echo.sector import brightest_picture, is_divided
-from fedheart.tasks.quality import Concern, Evidence
 
 FAILED_AGREEMENT, DOUBTFUL_AGREEMENT = 0.75, 0.82
 """The samples' pairwise Dice, over all structures of the view."""

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedheart.scans.anatomy import identity
-from fedheart.tasks.clinic import Columns, Segmentation
+from fedheart.data.scans.anatomy import identity
+from fedheart.study.clinic import Columns, Segmentation
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES, among, views_of
 from fedheart.tasks.fetal_echo.clinic.frames import MEASURED, read
 from fedheart.tasks.fetal_echo.clinic.measures import ratios_of, shapes_of

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
 from fedheart.tasks.fetal_echo.anatomy import IN_BOTH_VIEWS, SOLID, among, views_of
 from fedheart.tasks.fetal_echo.clinic.measures import in_pieces
 from fedheart.tasks.fetal_echo.clinic.steadiness import steady_frames

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from fedheart.scans.anatomy import identity
-from fedheart.tasks.clinic import Segmentation
+from fedheart.data.scans.anatomy import identity
+from fedheart.study.clinic import Segmentation
 from fedheart.tasks.fetal_echo.anatomy import among
 
 RATIOS = {

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import ndimage
 
-from fedheart.scans.anatomy import identity
+from fedheart.data.scans.anatomy import identity
 from fedheart.tasks.fetal_echo.clinic.measures import RATIOS
 
 MIN_JUMP, MAX_JUMP = np.log(1.1), np.log(1.8)

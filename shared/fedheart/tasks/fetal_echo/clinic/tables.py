@@ -2,12 +2,12 @@
 
 from statistics import fmean
 
-from fedheart.report.tables import mean_text
-from fedheart.tally import Moments, Tally, under
-from fedheart.tasks.clinic import Agreement, Table, filled
+from fedheart.core.metric_sums import Moments, Tally, under
+from fedheart.reports.tables import mean_text
+from fedheart.study.clinic import Agreement, Table, filled
 from fedheart.tasks.fetal_echo.clinic.assessment import title_of
-from fedheart.tasks.fetal_echo.clinic.figures import CHECKS
 from fedheart.tasks.fetal_echo.clinic.measures import RATIOS
+from fedheart.tasks.fetal_echo.clinic.metrics import CHECKS
 
 
 def pooled_tables(tally: Tally) -> list[Table]:

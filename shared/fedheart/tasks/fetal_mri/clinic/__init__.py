@@ -1,7 +1,7 @@
 """The aortic arch's topology and the vessels' diameters, from the labels of a fetal chest."""
 
-from fedheart.tasks.clinic import Clinic, Question, on_demand
-from fedheart.tasks.fetal_mri.clinic import assessment, checks, figures
+from fedheart.study.clinic import Clinic, Question, on_demand
+from fedheart.tasks.fetal_mri.clinic import assessment, checks, metrics
 from fedheart.tasks.fetal_mri.names import DIAGNOSES, JOINED, STRUCTURES
 
 _COLOURS = (
@@ -20,8 +20,8 @@ class VesselClinic(Clinic):
     descriptive_verdicts = frozenset({"topology"})
 
     assess = staticmethod(assessment.assess)
-    figure_names = staticmethod(figures.figure_names)
-    figures = staticmethod(figures.figures)
+    figure_names = staticmethod(metrics.figure_names)
+    metrics = staticmethod(metrics.figures)
     tables = on_demand(f"{__name__}.tables:pooled_tables")
     agreements = on_demand(f"{__name__}.tables:agreements")
     local_tables = on_demand(f"{__name__}.local_tests:local_tables")

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fedheart.tasks.clinic import Calibration, Columns, KeyFrames, Segmentation
+from fedheart.study.clinic import Calibration, Columns, KeyFrames, Segmentation
+from fedheart.study.findings import Findings, Landmark, Scene, Verdict
 from fedheart.tasks.fetal_mri.clinic.diameters import measures
 from fedheart.tasks.fetal_mri.clinic.topology import NEEDED, Anatomy
 from fedheart.tasks.fetal_mri.clinic.vessels import Vessels, pieces
 from fedheart.tasks.fetal_mri.names import CAUTION, COA, DAA, RAA, VESSEL_TITLES, diagnosis_named
-from fedheart.tasks.findings import Findings, Landmark, Scene, Verdict
 
 PICTURES = 6
 MAX_ISLAND_SHARE = 0.15

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
+from fedheart.study.quality import Concern, Evidence
 from fedheart.tasks.fetal_mri.clinic import assessment
 from fedheart.tasks.fetal_mri.clinic.topology import Anatomy
 from fedheart.tasks.fetal_mri.clinic.vessels import Vessels
 from fedheart.tasks.fetal_mri.names import HEAD_AND_NECK, RAA, VESSEL_TITLES
-from fedheart.tasks.quality import Concern, Evidence
 
 FAILED_AGREEMENT, DOUBTFUL_AGREEMENT, FIRM_AGREEMENT = 0.8, 0.88, 0.92
 """The samples' pairwise Dice over all vessels. Under the last, a fault of the arch weighs more."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedheart.study.findings import Measure
 from fedheart.tasks.fetal_mri.clinic.arches import ASCENDING_DEPTH
 from fedheart.tasks.fetal_mri.clinic.topology import Anatomy
 from fedheart.tasks.fetal_mri.names import VESSEL_TITLES
-from fedheart.tasks.findings import Measure
 
 SEGMENTS = {
     "ascending": "Ascending aorta",

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from scipy import stats
 
-from fedheart.figures import PROPAGATED
-from fedheart.report.local_tests import MIN_GROUP, mean_with_interval
-from fedheart.report.tables import UNKNOWN, p_text
-from fedheart.tasks.clinic import Cells, Patients, Table, filled
-from fedheart.tasks.fetal_mri.clinic.figures import PREFIX
+from fedheart.metrics.names import PROPAGATED
+from fedheart.reports.local_tests import MIN_GROUP, mean_with_interval
+from fedheart.reports.tables import UNKNOWN, p_text
+from fedheart.study.clinic import Cells, Patients, Table, filled
+from fedheart.tasks.fetal_mri.clinic.metrics import PREFIX
 from fedheart.tasks.fetal_mri.names import VESSEL_TITLES, diagnosis_named
 
 SUBGROUPS = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from fedheart.report.tables import UNKNOWN, mean_text
-from fedheart.tally import Tally, under
-from fedheart.tasks.clinic import Agreement, Cells, Table, filled
+from fedheart.core.metric_sums import Tally, under
+from fedheart.reports.tables import UNKNOWN, mean_text
+from fedheart.study.clinic import Agreement, Cells, Table, filled
 from fedheart.tasks.fetal_mri.clinic.diameters import RATIO_TITLE, SEGMENTS
-from fedheart.tasks.fetal_mri.clinic.figures import (
+from fedheart.tasks.fetal_mri.clinic.metrics import (
     FLAG_CELLS,
     GROUPS,
     MEASURED,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import nibabel
 import numpy as np
 
-from fedheart.scans import Scan
+from fedheart.data.scans import Scan
 from fedheart.tasks.fetal_mri.atlases import MANIFEST
 from fedheart.tasks.fetal_mri.names import COA, DIAGNOSES, JOINED, RAA, STRUCTURES
 from fedheart.tasks.fetal_mri.phantoms.subject import Scanner, atlas, subject

@@ -7,7 +7,7 @@ from nibabel import orientations
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from fedheart.scans import Scan
+from fedheart.data.scans import Scan
 from fedheart.tasks.fetal_mri.names import STRUCTURES
 from fedheart.tasks.fetal_mri.phantoms.chest import BLOOD, chest, paint
 from fedheart.tasks.fetal_mri.phantoms.grid import FAR_MM, SPACING_MM, Grid, Waves, aimed

@@ -4,8 +4,8 @@ The limits were set on ACDC's training and validation patients. Every check also
 alone, and then leaves out what needs the images, the headers or the samples.
 """
 
+from fedheart.study.quality import Check
 from fedheart.tasks.cmr.clinic.checks import contours, coverage, cycle, function, geometry
-from fedheart.tasks.quality import Check
 
 CHECKS: tuple[Check, ...] = (
     cycle.is_a_cine,

@@ -5,10 +5,10 @@ from statistics import fmean
 
 import numpy as np
 
+from fedheart.study.quality import Concern, Evidence
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLE_OF, VENTRICLES
 from fedheart.tasks.cmr.clinic.checks.frames import Frame, fullest, measured
 from fedheart.tasks.cmr.clinic.measures import volumes_of
-from fedheart.tasks.quality import Concern, Evidence
 
 NAMES = {"lv": "LV", "myo": "myocardium", "rv": "RV"}
 FAILED_DICE, DOUBTFUL_DICE, DOUBTFUL_MEAN_DICE = 0.7, 0.84, 0.9

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedheart.study.quality import Concern, Evidence, Level
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLES
 from fedheart.tasks.cmr.clinic.checks.frames import Frame, frame_at, fullest
-from fedheart.tasks.quality import Concern, Evidence, Level
 
 HEART = ("lv", "myo", "rv")
 MIN_SLICES = 4

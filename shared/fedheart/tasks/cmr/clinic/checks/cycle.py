@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
+from fedheart.study.quality import Concern, Evidence
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLES, value_of
-from fedheart.tasks.quality import Concern, Evidence
 
 if TYPE_CHECKING:
-    from fedheart.scans import Scan
+    from fedheart.data.scans import Scan
 
 WHOLE_BEAT, HALF_BEAT = 0.8, 0.5
 """Prospective gating leaves out up to a fifth of the beat, and keeps ED and ES."""

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fedheart.tasks.clinic import Segmentation
+from fedheart.study.clinic import Segmentation
+from fedheart.study.quality import Evidence
 from fedheart.tasks.cmr.clinic.anatomy import frames_of, value_of
-from fedheart.tasks.quality import Evidence
 
 
 @dataclass(frozen=True)

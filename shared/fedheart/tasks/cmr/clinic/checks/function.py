@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from fedheart.study.quality import Concern, Evidence
 from fedheart.tasks.cmr.clinic.anatomy import VENTRICLES
 from fedheart.tasks.cmr.clinic.measures import Values, volumes_of
-from fedheart.tasks.quality import Concern, Evidence
 
 MIN_EF_PCT = 5
 EDV_ML, EDVI_ML_M2 = (20, 800), (15, 400)
@@ -61,7 +61,7 @@ def sizes_are_human(evidence: Evidence) -> Iterator[Concern]:
 
 
 def weight_is_in_kilograms(evidence: Evidence) -> Iterator[Concern]:
-    from fedheart.cases.body import may_be_pounds  # Every command loads this module.
+    from fedheart.data.cases.body import may_be_pounds  # Every command loads this module.
 
     height, weight = (evidence.columns.get(name) for name in ("height_cm", "weight_kg"))
     if height and weight and may_be_pounds(float(height), float(weight)):

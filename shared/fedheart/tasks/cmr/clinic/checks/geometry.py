@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedheart.tasks.cmr.axes import slice_axis
+from fedheart.data.axes import slice_axis
+from fedheart.study.quality import Concern, Evidence
 from fedheart.tasks.cmr.clinic.anatomy import upright
 from fedheart.tasks.cmr.clinic.checks.coverage import FLAT_LV, MIN_SLICES
 from fedheart.tasks.cmr.clinic.checks.frames import Frame, fullest
-from fedheart.tasks.quality import Concern, Evidence
 
 if TYPE_CHECKING:
-    from fedheart.scans import Scan
+    from fedheart.data.scans import Scan
 
 SLENDERNESS = (0.4, 1.35)
 SAME_SLICE = 0.06

@@ -1,0 +1,198 @@
+"""Flower's SuperLink inside our process. This and `fleet` use Flower's internal modules.
+
+Flower keeps the nodes, the run and the messages, in memory. We add what a federation of
+strangers needs. A site has one open exchange, and can touch no other: Flower's object store
+would let any node read or delete any object, so the parts of a large message stay with their
+exchange. A request is offered until it is answered, and a reply counts only once it is whole.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID, ErrorCode
+from flwr.proto.message_pb2 import ObjectTree
+from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
+from flwr.serverapp import Grid
+from flwr.supercore.constant import FLWR_IN_MEMORY_DB_NAME, NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.inflatable.inflatable_object import InflatableObject
+from flwr.supercore.object_store import ObjectStoreFactory
+from flwr.supercore.task_identity import TaskIdentity
+from flwr.superlink.federation import NoOpFederationManager
+from flwr.superlink.grid import InMemoryGrid
+
+from fedheart.federation.transport import HEARTBEAT_INTERVAL_S
+from fedheart.federation.transport.chunks import Arrival, Parcel, ParcelError, pack
+from fedheart_server.link.limits import RefusedError
+
+_PULL_WAIT_S = 0.05
+
+
+@dataclass
+class _Exchange:
+    request: Parcel
+    reply: Arrival | None = None
+
+    @property
+    def id(self) -> str:
+        return self.request.envelope.metadata.message_id
+
+    @property
+    def answered(self) -> bool:
+        return self.reply is not None and not self.reply.missing
+
+
+class SuperLink:
+    """Safe to call from any thread. `wake` is told of each node that has a new request."""
+
+    def __init__(self, wake: Callable[[int], None]) -> None:
+        flower_log = logging.getLogger("flwr")
+        flower_log.handlers.clear()
+        flower_log.setLevel(logging.WARNING)
+        self.factory = LinkStateFactory(
+            FLWR_IN_MEMORY_DB_NAME, NoOpFederationManager(), ObjectStoreFactory()
+        )
+        state = self.factory.state()
+        assert isinstance(state, InMemoryLinkState)
+        self.state = state
+        self._wake = wake
+        self._changed = threading.Condition()
+        self._nodes: dict[bytes, int] = {}
+        self._exchanges: dict[int, _Exchange] = {}
+
+    def set_sites(self, names: Mapping[bytes, str]) -> None:
+        """Make these public keys the nodes, and cut off any other."""
+        with self._changed:
+            for key in self._nodes.keys() - names.keys():
+                node = self._nodes.pop(key)
+                self.state.delete_node(NOOP_FLWR_AID, node)
+                self._close(node)
+                self._wake(node)
+            for key in names.keys() - self._nodes.keys():
+                self._nodes[key] = self.state.create_node(
+                    NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_INTERVAL_S, name=names[key]
+                )
+
+    def online(self) -> set[str]:
+        return {node.name for node in self.state.get_node_info(statuses=["online"])}
+
+    @contextmanager
+    def open_run(self, run_config: Mapping[str, str]) -> Iterator[tuple[Grid, Context]]:
+        """Give a ServerApp what it needs. Flower allows one run at a time in a process."""
+        run_id = self.state.create_run(
+            None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
+        )
+        (run,) = self.state.get_run_info(run_ids=[run_id])
+        assert run.primary_task_id is not None
+        self.state.claim_task(run.primary_task_id)
+        self.state.activate_task(run.primary_task_id)
+        # A token would expire if the machine slept for a minute, and fail the run.
+        self.state.task_token_store.clear()
+        TaskIdentity.task_id = run.primary_task_id
+        TaskIdentity.run_id = run_id
+        TaskIdentity.node_id = SUPERLINK_NODE_ID
+        grid = _Grid(self)
+        grid.set_run(run)
+        try:
+            yield grid, Context(run_id, SUPERLINK_NODE_ID, {}, RecordDict(), dict(run_config))
+        finally:
+            with self._changed:
+                self._exchanges.clear()
+                self.state.stop_run(run_id)
+
+    def post(self, message: Message) -> str:
+        """Open an exchange with a node, in place of any that it has."""
+        message.metadata.__dict__["_message_id"] = str(uuid4())
+        exchange, node = _Exchange(pack(message)), message.metadata.dst_node_id
+        with self._changed:
+            self._close(node)
+            if self.state.store_message_ins(exchange.request.envelope):
+                self._exchanges[node] = exchange
+        self._wake(node)
+        return exchange.id
+
+    def collect(self, message_ids: set[str], run_id: int) -> list[Message]:
+        """Return whole replies, and Flower's errors for requests that can get none."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._answered(message_ids), _PULL_WAIT_S)
+            answered = self._answered(message_ids)
+            errors = self.state.get_message_res(message_ids - {e.id for e in answered}, run_id)
+            done = {e.id for e in answered} | {e.metadata.reply_to_message_id for e in errors}
+            for node in [node for node, e in self._exchanges.items() if e.id in done]:
+                self._close(node)
+            for error in errors:
+                self.state.object_store.delete(error.metadata.message_id)
+        return [*map(_unpack, answered), *errors]
+
+    def offer(self, node: int) -> Parcel | None:
+        """A node asks for work only when it has none, so it gets any unanswered request again."""
+        with self._changed:
+            exchange = self._exchanges.get(node)
+            if exchange is None or exchange.answered:
+                return None
+            exchange.request.envelope.metadata.delivered_at = ""
+            return exchange.request if self.state.get_message_ins(node, limit=1) else None
+
+    def part(self, node: int, part_id: str) -> InflatableObject:
+        exchange = self._exchanges.get(node)
+        if exchange is None or part_id not in exchange.request.parts:
+            raise RefusedError("not-yours")
+        return exchange.request.parts[part_id]
+
+    def begin_reply(self, node: int, envelope: Message, tree: ObjectTree) -> list[str]:
+        """Return the parts that are still to come. A repeated reply goes on where it stopped."""
+        claimed = envelope.metadata
+        if claimed.src_node_id != node:
+            raise RefusedError("not-yours")
+        with self._changed:
+            exchange = self._exchanges.get(node)
+            if exchange is None or exchange.id != claimed.reply_to_message_id:
+                raise RefusedError("stale")
+            if not (exchange.reply and (exchange.answered or exchange.reply.tree == tree)):
+                exchange.reply = Arrival(envelope, tree)
+            self._changed.notify_all()
+            return sorted(exchange.reply.missing)
+
+    def add_part(self, node: int, part_id: str, content: bytes) -> None:
+        with self._changed:
+            exchange = self._exchanges.get(node)
+            if exchange is None or exchange.reply is None:
+                raise RefusedError("stale")
+            exchange.reply.add(part_id, content)
+            self._changed.notify_all()
+
+    def _answered(self, message_ids: set[str]) -> list[_Exchange]:
+        return [e for e in self._exchanges.values() if e.answered and e.id in message_ids]
+
+    def _close(self, node: int) -> None:
+        if exchange := self._exchanges.pop(node, None):
+            self.state.delete_messages({exchange.id})
+
+
+def _unpack(exchange: _Exchange) -> Message:
+    """The reply under a header of our own making, so that nothing in it is the site's claim."""
+    assert exchange.reply
+    request = exchange.request.envelope
+    try:
+        reply = exchange.reply.unpack()
+    except ParcelError as error:
+        return Message(Error(ErrorCode.UNKNOWN, str(error)), reply_to=request)
+    if reply.has_error():
+        return Message(Error(reply.error.code), reply_to=request)
+    return Message(reply.content, reply_to=request)
+
+
+class _Grid(InMemoryGrid):
+    def __init__(self, link: SuperLink) -> None:
+        super().__init__(link.factory, pull_interval=0)
+        self._link = link
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        return [self._link.post(message) for message in messages]
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        return self._link.collect(set(message_ids), self.run.run_id)

@@ -1,0 +1,201 @@
+"""The study's sites as the Grid shows them: who is connected, admitted, or busy with a request."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from flwr.app import Message
+from flwr.common.constant import ErrorCode
+from flwr.serverapp import Grid
+
+from fedheart.federation.protocol import wire
+from fedheart.federation.protocol.codec import Malformed
+from fedheart.federation.protocol.codes import Code
+from fedheart.federation.protocol.messages import (
+    Checked,
+    CheckRequest,
+    Declined,
+    Reply,
+    Request,
+    Ticket,
+)
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.study import Study
+
+TTL_S = 30 * 86400
+MAX_PAUSE_S = 30
+
+_LOST = {
+    ErrorCode.NODE_UNAVAILABLE,
+    ErrorCode.MESSAGE_UNAVAILABLE,
+    ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
+}
+
+
+@dataclass(frozen=True)
+class Open:
+    message_id: str
+    node: int
+    ticket: Ticket
+
+
+@dataclass
+class Link:
+    open: Open | None = None
+    """A site has one request at a time, so a slow site builds up no queue."""
+    code: Code | None = None
+    logged: Code | None = None
+    expected: bool = True
+    """Whether it took part in the last exchange, and so is worth waiting for."""
+    needs_model: bool = False
+    pause_s: float = 0
+    ready_at: float = 0
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """What came back for a request: a reply, or else a code."""
+
+    site: str
+    ticket: Ticket
+    message: Message
+    reply: Reply | None = None
+    payload: bytes = b""
+    code: Code | None = None
+
+
+class Roster:
+    def __init__(
+        self,
+        grid: Grid,
+        run: str,
+        study: Study,
+        enrolled: Iterable[str],
+        fingerprints: dict[str, Fingerprint],
+    ) -> None:
+        self.grid, self.study, self.settings = grid, study, study.federation
+        self.check = Ticket(run=run, step="check")
+        self.fingerprints = fingerprints
+        self.admitted = set(fingerprints)
+        self.links: defaultdict[str, Link] = defaultdict(Link)
+        self.online: dict[str, int] = {}
+        self.due: list[str] = []
+        self._members = {*(self.settings.sites or enrolled), *self.settings.evaluate_only}
+        self._members |= self.admitted
+        self._sites: dict[int, str] = {}
+        self._bytes_down = self._bytes_up = 0
+
+    @property
+    def members(self) -> list[str]:
+        return sorted(self._members)
+
+    @property
+    def trainers(self) -> list[str]:
+        return sorted(self._members.difference(self.settings.evaluate_only))
+
+    def troubles(self) -> dict[str, Code | None]:
+        return {
+            site: self.links[site].code if site in self.online else Code.OFFLINE
+            for site in self.members
+        }
+
+    def take_traffic(self) -> tuple[int, int]:
+        """The bytes sent and received since the last call."""
+        traffic = self._bytes_down, self._bytes_up
+        self._bytes_down = self._bytes_up = 0
+        return traffic
+
+    def begin(self) -> None:
+        for site in self.admitted:
+            link = self.links[site]
+            link.needs_model, link.pause_s, link.ready_at = False, 0, 0
+
+    def ready(self) -> list[str]:
+        """The members that are connected and free to be asked."""
+        self.online = {
+            node.name or str(node.node_id): node.node_id for node in self.grid.get_nodes()
+        }
+        self._sites |= {node: site for site, node in self.online.items()}
+        if not self.settings.sites:
+            self._members.update(self.online)
+        links = {site: self.links[site] for site in self.members if site in self.online}
+        now = time.monotonic()
+        return [site for site, link in links.items() if not link.open and link.ready_at <= now]
+
+    def site_of(self, reply: Message) -> str:
+        return self._sites[reply.metadata.src_node_id]
+
+    def message(self, site: str, request: Request, payload: bytes = b"") -> Message:
+        kind = wire.MESSAGE_TYPES[request.ticket.step]
+        return Message(wire.pack(request, payload), self.online[site], kind, ttl=TTL_S)
+
+    def send_check(self, site: str) -> None:
+        self.push(
+            self.check, [self.message(site, CheckRequest(ticket=self.check, study=self.study))]
+        )
+
+    def push(self, ticket: Ticket, messages: Iterable[Message]) -> None:
+        for message in messages:
+            node = message.metadata.dst_node_id
+            link = self.links[self._sites[node]]
+            self._bytes_down += wire.size_bytes(message.content)
+            if message_id := next(iter(self.grid.push_messages([message])), None):
+                link.open = Open(message_id, node, ticket)
+            else:
+                self._pause(link)
+
+    def pull(self) -> Iterator[Arrival]:
+        """Whatever answers no open request, as a duplicate does not, is dropped."""
+        sites = {link.open.message_id: site for site, link in self.links.items() if link.open}
+        for message in self.grid.pull_messages(list(sites)) if sites else ():
+            if site := sites.pop(message.metadata.reply_to_message_id, None):
+                link = self.links[site]
+                assert link.open is not None
+                request, link.open = link.open, None
+                yield self._read(site, request, message)
+
+    def _read(self, site: str, request: Open, message: Message) -> Arrival:
+        link, ticket = self.links[site], request.ticket
+        if message.has_error():
+            # Its reason is never read: a stock SuperNode puts exception text there.
+            code = Code.OFFLINE if message.error.code in _LOST else Code.SITE_ERROR
+            return self._without_reply(site, ticket, message, code)
+        self._bytes_up += wire.size_bytes(message.content)
+        try:
+            reply, payload = wire.unpack(wire.REPLY, message.content)
+        except Malformed:
+            return self._without_reply(site, ticket, message, Code.MALFORMED)
+        if isinstance(reply, Declined) and reply.ticket in (None, ticket):
+            return self._without_reply(site, ticket, message, reply.code)
+        if (
+            reply.ticket != ticket
+            or message.metadata.src_node_id != request.node
+            or isinstance(reply, Checked) != (ticket == self.check)
+        ):
+            return self._without_reply(site, ticket, message, Code.MALFORMED)
+        if isinstance(reply, Checked):
+            if not set(reply.fingerprint.annotated) <= set(self.study.structure_names):
+                return self._without_reply(site, ticket, message, Code.MALFORMED)
+            self.fingerprints[site] = reply.fingerprint
+            self.admitted.add(site)
+            link.code = None
+        link.pause_s = 0
+        return Arrival(site, ticket, message, reply, payload)
+
+    def _without_reply(self, site: str, ticket: Ticket, message: Message, code: Code) -> Arrival:
+        link = self.links[site]
+        if code is Code.NEEDS_MODEL and not link.needs_model and ticket != self.check:
+            link.needs_model = True
+            return Arrival(site, ticket, message, code=code)
+        if code in (Code.WITHDRAWN, Code.AWAITING_APPROVAL):
+            self.admitted.discard(site)  # It gets no more of the model until it passes a check.
+        self._pause(link)
+        if code in (Code.NEEDS_MODEL, Code.TOO_SLOW):
+            code = Code.SITE_ERROR
+        return Arrival(site, ticket, message, code=code)
+
+    @staticmethod
+    def _pause(link: Link) -> None:
+        link.pause_s = min(max(1.25 * link.pause_s, 0.25), MAX_PAUSE_S)
+        link.ready_at = time.monotonic() + link.pause_s

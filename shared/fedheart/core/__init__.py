@@ -1,0 +1,1 @@
+"""What any part may use: errors, configuration, files, stored records and sums."""

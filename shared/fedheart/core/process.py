@@ -1,0 +1,110 @@
+"""What the server's process and a site's have in common: a locked folder, logs, a parent."""
+
+import fcntl
+import logging
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from types import TracebackType
+
+from fedheart.core.errors import FedheartError
+
+
+class InUseError(FedheartError):
+    """Another process holds a lock."""
+
+
+@contextmanager
+def locked(path: Path, in_use: str, *, wait_s: float = 2) -> Iterator[None]:
+    """Hold a file or folder for this process alone. The system frees it however we end."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        deadline = time.monotonic() + wait_s
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise InUseError(in_use) from None
+                time.sleep(0.02)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with locked(path, "", wait_s=0.1):  # Long enough for another such look to end.
+            return False
+    except InUseError:
+        return True
+
+
+def make_private_folder(path: Path) -> None:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)
+
+
+class _WithoutTraceback(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        record.message = record.getMessage()
+        record.asctime = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
+        return self.formatMessage(record)
+
+
+def begin_service(folder: Path, log_file: Path, *, simulated: bool) -> None:
+    """Log to `log_file` and, without tracebacks, to standard error; keep Flower in `folder`.
+
+    A simulated process prints warnings only, which its parent passes on.
+    """
+    os.environ["FLWR_HOME"] = str(folder / "flower")
+    log_file.parent.mkdir(exist_ok=True)
+    file = RotatingFileHandler(log_file, maxBytes=10 << 20, backupCount=3, encoding="utf-8")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    console = logging.StreamHandler()
+    console.setFormatter(
+        _WithoutTraceback("%(message)s" if simulated else "%(asctime)s %(message)s")
+    )
+    console.setLevel(logging.WARNING if simulated else logging.INFO)
+    logging.basicConfig(level=logging.WARNING, handlers=[file])
+    logging.captureWarnings(True)
+    logging.raiseExceptions = False  # A full disk is reported where it matters.
+    for package in ("fedheart", "fedheart_server", "fedheart_client"):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(console)
+    sys.excepthook = _log_crash
+
+
+def _log_crash(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    logging.critical("The process has crashed.", exc_info=error)
+    sys.__excepthook__(kind, error, trace)
+
+
+def end_with_parent() -> None:
+    """End as soon as standard input closes, as a pipe does even if its owner is killed."""
+
+    def watch() -> None:
+        while os.read(0, 4096):
+            pass
+        os._exit(0)
+
+    threading.Thread(target=watch, name="parent", daemon=True).start()
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """The environment that holds torch and NumPy to `threads`, if set before they are imported."""
+    return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

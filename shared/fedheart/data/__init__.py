@@ -1,0 +1,1 @@
+"""Reading a hospital's scans, labels and case tables."""

@@ -1,0 +1,51 @@
+"""Which frames of a scan are labelled."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases.case import Entry
+from fedheart.data.scans.formats import format_of, suffix_of
+from fedheart.data.scans.labels import is_marked, read_labels
+from fedheart.data.scans.scan import reading
+
+
+def names_segments(path: Path) -> bool:
+    return format_of(path) == "dicom" or suffix_of(path.name) == ".seg.nrrd" or is_marked(path)
+
+
+def labelled_frames(entry: Entry) -> dict[int | None, tuple[Path, ...]]:
+    """The label files of each labelled frame, from 0; `None` if no frame is singled out."""
+    stated = int(entry.columns["frame"]) - 1 if "frame" in entry.columns else None
+    if not entry.label_files:
+        return {stated: ()}
+    frames = defaultdict[int | None, tuple[Path, ...]](tuple)
+    for path in entry.label_files:
+        with reading(path):
+            for frame in _frames_in(path, entry, stated):
+                frames[frame] += (path,)
+    if not frames:
+        raise FedheartError(
+            f"{entry.label_files[0]} is empty in every frame that it is listed for."
+        )
+    return frames
+
+
+def _frames_in(path: Path, entry: Entry, stated: int | None) -> Sequence[int | None]:
+    if format_of(path) == "dicom" and entry.image.sources:
+        from fedheart.data.scans.dicom.seg_read import outlined_frames
+
+        sources = entry.image.sources()
+        if sources.shape[1] > 1 and (frames := outlined_frames(path, sources)) is not None:
+            return [t for t in frames if stated in (t, None)]
+        return [stated]
+    if stated is not None or format_of(path) == "picture":
+        return [stated]
+    if format_of(path) == "nifti":
+        from fedheart.data.scans.nifti import read_header
+
+        if read_header(path).get_data_shape()[3:4] in ((), (1,)):
+            return [None]
+    labels = read_labels(path)
+    return labels.labelled_frames() if labels.frames > 1 else [None]

@@ -1,0 +1,206 @@
+"""From a data folder to its cases."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import challenges, layouts
+from fedheart.data.cases.case import (
+    Case,
+    CaseIndex,
+    Entry,
+    LeftOut,
+    Listing,
+    Phase,
+    Split,
+    split_of,
+)
+from fedheart.data.cases.columns import IDENTIFIERS
+from fedheart.data.cases.frames import labelled_frames, names_segments
+from fedheart.data.cases.label_values import HOW_TO_NAME, checked_label_values, described
+from fedheart.data.cases.masks import attach_masks, mask_columns
+from fedheart.data.cases.matching import apply_table
+from fedheart.data.cases.patients import join_spellings, name_patients
+from fedheart.data.cases.share import read_share
+from fedheart.data.cases.table import Row, find_table, read_table
+from fedheart.data.scans.find import survey
+from fedheart.data.scans.scan import safe_name
+
+READER_VERSION = 2
+"""Raise it when the same files would give other arrays, so that prepared data is made anew."""
+_DESCRIPTIONS = ("/info.cfg", "/cases.csv", "/cases.tsv", "/cases.xlsx", "/dataset.json")
+
+
+def index_cases(
+    folder: Path | str,
+    label_values: Mapping[str, int] | None = None,
+    cache_dir: Path | None = None,
+    *,
+    labels: bool = True,
+) -> CaseIndex:
+    """List the cases of a data folder, at least one, without reading any image's pixels.
+
+    `label_values` replace those that the layout implies. `cache_dir` keeps the DICOM index.
+    Without `labels`, label files are ignored, and every case is unlabelled. As nothing is then
+    learnt or scored, names that may or may not be one person's count as several people's.
+    """
+    folder = Path(folder).absolute()
+    if not folder.is_dir():
+        raise FedheartError(f"{folder} is not a folder. Give the folder that holds the scans.")
+    if share := read_share(folder):
+        whole = index_cases(share.source, label_values, cache_dir, labels=labels)
+        left_out = whole.left_out if share.reports_left_out else ()
+        return replace(whole.only(set(share.patients)), left_out=left_out)
+
+    listing = _list(folder, cache_dir, labels)
+    attach_masks(listing, folder)
+    join_spellings(listing.entries)
+    values = (
+        checked_label_values(label_values or listing.label_values or described(folder))
+        if labels
+        else {}
+    )
+    label_files = [path for e in listing.entries if not e.mask_names for path in e.label_files]
+    if label_files and not values and not any(map(names_segments, label_files)):
+        raise FedheartError(f"Nothing in {folder} says what its label values mean. {HOW_TO_NAME}")
+
+    splits = _stated_splits(listing.entries)
+    cases: list[Case] = []
+    for entry in listing.entries:
+        try:
+            if entry.doubt and labels:
+                raise FedheartError(entry.doubt)
+            cases += list(_cases(entry, splits, values))
+        except FedheartError as error:
+            listing.drop(entry, str(error))
+    cases = _distinct(cases, listing)
+    if not cases:
+        why = "".join(
+            f"\n  {name}: {reason}" for name, reason in (listing.left_out + listing.passed_over)[:5]
+        )
+        raise FedheartError(
+            f"Found no usable case in {folder}. It should hold images/ beside labels/, DICOM "
+            f"with SEG, a cases.csv, or the layout of ACDC, M&Ms or nnU-Net.{why}"
+        )
+    return CaseIndex(
+        tuple(cases),
+        tuple(listing.left_out),
+        values,
+        listing.layout,
+        folder,
+        tuple(listing.passed_over),
+        listing.whose,
+    )
+
+
+def _list(folder: Path, cache_dir: Path | None, labels: bool) -> Listing:
+    table = find_table(folder)
+    rows = read_table(table) if table else []
+    names_images = any("image" in row for row in rows)
+    names_labels = any("label" in row or mask_columns(row) for row in rows)
+    if not labels:
+        for row in rows:
+            for column in ("label", *mask_columns(row)):
+                row.pop(column, None)
+    if names_images and (names_labels or not labels):
+        return _listed(folder, rows, cache_dir)
+    found = survey(folder, cache_dir)
+    if labels:
+        found.keep_cines()
+    else:
+        found.labels, found.segmentations = [], {}
+    if names_images and not (found.labels or found.segmentations):
+        return _listed(folder, rows, cache_dir)
+    listing = (
+        layouts.nnunet(folder, found)
+        or challenges.acdc(folder, found)
+        or challenges.mnms(folder, found)
+        or layouts.paired(folder, found)
+    )
+    listing.passed_over = [s for s in found.skipped if not s.name.lower().endswith(_DESCRIPTIONS)]
+    used = {entry.image.name for entry in listing.entries} | {name for name, _ in listing.left_out}
+    others = (scan for scan in found.scans if scan.name not in used)
+    listing.passed_over += (LeftOut(s.paths[0], "not a case of this layout") for s in others)
+    name_patients(listing.entries, folder, [row["patient"] for row in rows if "patient" in row])
+    if table and rows:
+        apply_table(listing, rows, table)
+    return listing
+
+
+def _listed(folder: Path, rows: list[Row], cache_dir: Path | None) -> Listing:
+    listing = layouts.listed(folder, rows, cache_dir)
+    name_patients(listing.entries, folder)
+    return listing
+
+
+def _stated_splits(entries: list[Entry]) -> dict[str, Split]:
+    splits: dict[str, str] = {}
+    for entry in entries:
+        patient, split = entry.columns["patient"], entry.columns.get("split")
+        if split and splits.setdefault(patient, split) != split:
+            raise FedheartError(
+                f"Patient {patient} is in two splits, {splits[patient]} and {split}. Give all "
+                "cases of a patient the same `split`."
+            )
+    return cast(dict[str, Split], splits)
+
+
+def _cases(entry: Entry, splits: Mapping[str, Split], values: dict[str, int]) -> Iterator[Case]:
+    patient = entry.columns["patient"]
+    columns = {k: v for k, v in entry.columns.items() if k not in (*IDENTIFIERS, "frame")}
+    frames = labelled_frames(entry)
+    values = {} if entry.mask_names else values
+    meaning = [entry.image.name, values, list(entry.mask_names.values())]
+    for frame, label_files in frames.items():
+        name = safe_name(entry.name)
+        several = frame is not None and len(frames) > 1
+        yield Case(
+            name=f"{name}_frame{frame + 1:02d}" if several and frame is not None else name,
+            patient=patient,
+            phase=None if several else cast(Phase | None, columns.get("phase")),
+            split=splits.get(patient) or split_of(patient),
+            columns=columns,
+            image=entry.image,
+            label_files=label_files,
+            frame=frame,
+            label_values=values,
+            stamp=_stamp(entry.image.files + label_files, [frame, meaning]),
+            mask_names=entry.mask_names,
+        )
+
+
+def _stamp(files: tuple[Path, ...], interpretation: object) -> str:
+    digest = hashlib.sha256(json.dumps([READER_VERSION, interpretation], sort_keys=True).encode())
+    for path in files:
+        try:
+            status = path.stat()
+        except OSError as error:
+            raise FedheartError(f"Cannot read {path}: {error.strerror}.") from None
+        # A copy can keep the old size and modification time, but never the change time.
+        digest.update(
+            ascii((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+        )
+    return digest.hexdigest()[:32]
+
+
+def _distinct(cases: list[Case], listing: Listing) -> list[Case]:
+    """Tell the frames of one scan apart by name, and drop what is listed twice."""
+    counts = Counter(case.name for case in cases)
+    by_name = defaultdict(list)
+    for case in cases:
+        if counts[case.name] > 1 and case.frame is not None:
+            case = replace(case, name=f"{case.name}_frame{case.frame + 1:02d}")
+        by_name[case.name].append(case)
+    kept = []
+    for name, (first, *others) in sorted(by_name.items()):
+        if any((other.stamp, other.columns) != (first.stamp, first.columns) for other in others):
+            reason = "several cases have this name. Give each its own"
+            listing.leave_out(name, reason, first.patient, first.image.path, *first.label_files)
+        else:
+            kept.append(first)
+    return kept

@@ -1,0 +1,101 @@
+"""From stored pixels to grey values."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
+
+from fedheart.data.scans.dicom import jpeg
+from fedheart.data.scans.dicom.header import leniently
+from fedheart.data.scans.dicom.plane import Plane
+from fedheart.data.scans.dicom.resample import resampled
+from fedheart.data.scans.scan import check_size, grey, reading
+
+for _syntax in jpeg.DECODER_DEPENDENCIES:
+    get_decoder(_syntax).add_plugin("fedheart", (jpeg.__name__, "decode"))
+
+
+def read_dataset(path: Path | str, *, pixels: bool = True) -> pydicom.FileDataset:
+    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, uid = dataset.original_encoding[0], pydicom.uid
+        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+def decoded(dataset: pydicom.Dataset) -> list[np.ndarray]:
+    """Each frame as rows of stored values, with colour turned to grey."""
+    count = int(dataset.get("NumberOfFrames") or 1)
+    check_size((dataset.Columns, dataset.Rows, count))
+    frames = []
+    for frame in iter_pixels(dataset):  # It gives YBR as RGB.
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            frame = _palette(dataset)[frame] if frame.dtype == np.uint8 else _shown(frame, dataset)
+        frames.append(grey(frame) if frame.ndim == 3 else frame)
+    if len(frames) < count:
+        raise EOFError(f"{len(frames)} of {count} frames")
+    return frames[:count]
+
+
+def _palette(dataset: pydicom.Dataset) -> np.ndarray:
+    return _shown(np.arange(256, dtype=np.uint8)[None], dataset)[0]
+
+
+def _shown(indices: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
+    rgb = apply_color_lut(indices, dataset)[..., :3]
+    # Palettes often have 16 bits, for pictures that are 8 bits in every other encoding.
+    return grey((rgb >> 8 if rgb.max() > 255 else rgb).astype(np.uint8))
+
+
+def read_planes(planes: np.ndarray) -> np.ndarray:
+    """The grey values of planes by slice and frame, on the axes x, y, z and time."""
+    series = planes[0, 0].series
+    check_size((series.columns, series.rows, *planes.shape))
+    by_file = defaultdict(list)
+    for (z, t), plane in np.ndenumerate(planes):
+        by_file[plane.path].append((z, t, plane))
+
+    data = None
+    for path, members in by_file.items():
+        with reading(path), leniently():
+            frames = [] if all(p.offset for *_, p in members) else decoded(read_dataset(path))
+            for z, t, plane in members:
+                source = plane.original or plane
+                stored = frames[max(plane.frame_number - 1, 0)] if frames else _plain(source)
+                values = to_values(stored, plane)
+                if plane.original:
+                    values = resampled(values, plane)
+                if data is None:
+                    data = np.empty(
+                        (*planes.shape[::-1], *values.shape), values.dtype.newbyteorder("=")
+                    )
+                elif not np.can_cast(values.dtype, data.dtype):
+                    data = data.astype(np.float32)
+                data[t, z] = values
+    assert data is not None
+    return data.T
+
+
+def _plain(plane: Plane) -> np.ndarray:
+    """Uncompressed pixels, from where the index found them, without parsing the header again."""
+    series = plane.series
+    with Path(plane.path).open("rb", buffering=0) as file:
+        file.seek(plane.offset)
+        content = file.read(wanted := series.rows * series.columns * int(series.dtype[-1]))
+    if len(content) < wanted:
+        raise EOFError(f"{len(content):,} of {wanted:,} bytes of pixels")
+    stored = np.frombuffer(content, series.dtype).reshape(series.rows, series.columns)
+    spare = 8 * stored.itemsize - series.bits_stored  # Old scanners keep overlays there.
+    return stored << spare >> spare if spare > 0 else stored
+
+
+def to_values(stored: np.ndarray, plane: Plane) -> np.ndarray:
+    if plane.series.inverted:
+        top = -1 if stored.dtype.kind == "i" else (1 << plane.series.bits_stored) - 1
+        stored = top - stored
+    if (plane.slope, plane.intercept) == (1, 0):
+        return stored
+    return stored.astype(np.float32) * np.float32(plane.slope) + np.float32(plane.intercept)

@@ -1,0 +1,47 @@
+"""fedheart's mark in a DICOM SEG."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydicom import Dataset
+
+from fedheart.data.scans.mark import MARK_KEY, NO_VERDICT, LabelMark, Written, parse_mark
+from fedheart.data.scans.mark_beside import mark_beside
+
+_GROUP, _ELEMENT = 0x0063, 0x01
+_FAILED = "The labels are automatic, and their exam failed quality control."
+
+
+def store_mark(dataset: Dataset, written: Written) -> None:
+    dataset.private_block(_GROUP, MARK_KEY, create=True).add_new(_ELEMENT, "UT", written.text())
+
+
+def mark_of(dataset: Dataset, path: Path) -> Written | None:
+    """The stored mark. De-identification removes private tags, but not the algorithm type."""
+    try:
+        text = dataset.get_private_item(_GROUP, _ELEMENT, MARK_KEY).value
+    except KeyError:
+        if written := mark_beside(path):
+            return written
+    else:  # Once sent with implicit value representations, a private tag is bytes.
+        return parse_mark(text.decode() if isinstance(text, bytes) else text)
+    automatic = all(
+        segment.get("SegmentAlgorithmType") == "AUTOMATIC"
+        and segment.get("SegmentAlgorithmName") == "fedheart"
+        for segment in dataset.SegmentSequence
+    )
+    failed = str(dataset.get("SeriesDescription")).startswith("QC FAIL")
+    mark = (
+        LabelMark(False, "fail", (_FAILED,)) if failed else LabelMark(False, "check", (NO_VERDICT,))
+    )
+    return Written(mark) if automatic else None
+
+
+def joined(marks: Sequence[Written | None]) -> Written | None:
+    """One mark for the files of a cine. It says accepted only if all that are marked do."""
+    known = sorted(filter(None, marks), key=lambda written: written.mark.accepted)
+    if not known or (known[0].mark.accepted and len(known) < len(marks)):
+        return None
+    alike = [each.shapes for each in known if each.mark == known[0].mark and each.shapes]
+    return replace(known[0], shapes={t: s for each in alike for t, s in each.items()} or None)

@@ -1,0 +1,61 @@
+"""Which reader a file needs. Each is imported on first use, since its library takes a while."""
+
+import importlib
+import re
+from functools import partial
+from pathlib import Path
+
+from fedheart.data.scans.scan import Scan, ScanRef, safe_name
+
+_FORMATS = {
+    ".nii.gz": "nifti",
+    ".nii": "nifti",
+    ".seg.nrrd": "nrrd",
+    ".seq.nrrd": "nrrd",
+    ".nrrd": "nrrd",
+    ".nhdr": "nrrd",
+    ".mha": "metaimage",
+    ".mhd": "metaimage",
+    ".png": "picture",
+    ".jpg": "picture",
+    ".jpeg": "picture",
+}
+_SUFFIXES = tuple(_FORMATS)
+LABEL_ENDING = re.compile(r"[_-](gt|labels?|seg|mask)$", re.IGNORECASE)
+LABEL_FOLDERS = ("labels", "labelstr", "labelsts")
+
+
+def suffix_of(name: str) -> str:
+    """The known suffix of a file's name, or "": DICOM files are known by content alone."""
+    name = name.lower()
+    return next(filter(name.endswith, _SUFFIXES)) if name.endswith(_SUFFIXES) else ""
+
+
+def format_of(path: Path) -> str:
+    return _FORMATS.get(suffix_of(path.name), "dicom")
+
+
+def stem_of(path: Path) -> str:
+    suffix = suffix_of(path.name) or (".dcm" if path.suffix.lower() == ".dcm" else "")
+    return path.name[: len(path.name) - len(suffix)]
+
+
+def named_as_labels(path: Path) -> bool:
+    return (
+        suffix_of(path.name) == ".seg.nrrd"
+        or LABEL_ENDING.search(stem_of(path)) is not None
+        or path.parent.name.lower() in LABEL_FOLDERS
+    )
+
+
+def read_file(path: Path) -> Scan:
+    """Read a file of any format but DICOM."""
+    name = format_of(path)
+    return getattr(importlib.import_module(f"fedheart.data.scans.{name}"), f"read_{name}")(path)
+
+
+def file_ref(path: Path) -> ScanRef:
+    detached = suffix_of(path.name) in (".mhd", ".nhdr")
+    beside = (path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz") if detached)
+    files = tuple(map(str, (path, *filter(Path.exists, beside))))
+    return ScanRef(safe_name(stem_of(path)), files, partial(read_file, path))

@@ -1,0 +1,63 @@
+"""The mark of a label file that holds none itself, from the result file that lies beside it.
+
+Earlier releases stored no mark, and most viewers drop it when they save a file.
+"""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedheart.data.scans.mark import NO_VERDICT, LabelMark, Written, written_for
+from fedheart.data.scans.scan import reading
+
+
+def mark_beside(path: Path) -> Written | None:
+    """The mark that `path` would have been given, if a result of `predict` lists the file."""
+    path = path.resolve()
+    if path.name.endswith(("_labels.nii.gz", "_labels.png", "_seg.dcm")):
+        folder = path.parent
+    elif path.parent.name.endswith("_seg"):
+        folder = path.parent.parent
+    else:
+        return None
+    name = path.relative_to(folder).as_posix()
+    source = _results_by_file(tuple(sorted(folder.glob("[!.]*_result.json")))).get(name)
+    if source is None:
+        return None
+    with reading(source):
+        return _written(json.loads(source.read_bytes()), name, folder)
+
+
+@lru_cache(maxsize=4)
+def _results_by_file(results: tuple[Path, ...]) -> dict[str, Path]:
+    listed: dict[str, Path] = {}
+    for path in results:
+        try:
+            scans = json.loads(path.read_bytes())["scans"]
+            listed |= {name: path for scan in scans for name in scan["label_files"]}
+        except (OSError, ValueError, LookupError, TypeError):
+            continue  # Other programs name files so too.
+    return listed
+
+
+def _written(result: dict[str, Any], name: str, folder: Path) -> Written:
+    scans, structures = result["scans"], tuple(result["structures"])
+    index = next(i for i, scan in enumerate(scans) if name in scan["label_files"])
+    mark = LabelMark(
+        accepted=result["accepted"] is not None,
+        qc=result.get("qc") or "check",
+        qc_reasons=tuple(result["qc_reasons"]) if result.get("qc") else (NO_VERDICT,),
+        key_frames=result["findings"]["key_frames"],
+        columns=result["columns"],
+        unlearnt=frozenset(result["unlearnt"]),
+        first_frame=sum(scan["frames"] for scan in scans[:index]),
+    )
+    # Review's copy of the automatic labels shows whether the file was corrected in a viewer.
+    automatic = folder / ".review" / "exams" / result["name"] / f"{scans[index]['name']}.npz"
+    if mark.accepted or not automatic.exists():
+        return Written(mark, structures)
+    with reading(automatic), np.load(automatic, allow_pickle=False) as arrays:
+        return written_for(mark, structures, arrays["labels"])

@@ -1,0 +1,88 @@
+"""The fixed codes that stand in for anything that goes wrong. The detail stays at the site."""
+
+from enum import StrEnum
+
+from fedheart.core.errors import FedheartError
+
+
+class Code(StrEnum):
+    AWAITING_APPROVAL = "awaiting-approval"
+    WITHDRAWN = "withdrawn"
+    TASK_NOT_OFFERED = "task-not-offered"
+    DATASET_NOT_OFFERED = "dataset-not-offered"
+    DATASET_AMBIGUOUS = "dataset-ambiguous"
+    NO_ATLASES = "no-atlases"
+    NO_USABLE_CASES = "no-usable-cases"
+    NO_EXAMPLES = "no-examples"
+    TOO_FEW_STEPS = "too-few-steps"
+    ROUNDS_LIMIT = "rounds-limit"
+    MEMORY_LIMIT = "memory-limit"
+    HOURS_LIMIT = "hours-limit"
+    OUTSIDE_STUDY = "outside-study"
+    UNREADABLE_REQUEST = "unreadable-request"
+    NEEDS_MODEL = "needs-model"
+    DIVERGED = "diverged"
+    OUT_OF_MEMORY = "out-of-memory"
+    DISK_FULL = "disk-full"
+    SITE_ERROR = "site-error"
+    NEEDS_SECURE_AGGREGATION = "needs-secure-aggregation"
+    NEEDS_DIFFERENTIAL_PRIVACY = "needs-differential-privacy"
+    BUDGET_SPENT = "budget-spent"
+    UNKNOWN_PEER = "unknown-peer"
+    UNPROVEN = "unproven"
+    ROUND_USED = "round-used"
+    # The coordinator's own findings.
+    OFFLINE = "offline"
+    TOO_SLOW = "too-slow"
+    MALFORMED = "malformed"
+    NOT_FINITE = "not-finite"
+    OUTSIZED = "outsized"
+    ABANDONED = "abandoned"
+
+    @property
+    def words(self) -> str:
+        """What the code says of a site, to follow the site's name."""
+        return _WORDS[self]
+
+
+_WORDS = {
+    Code.AWAITING_APPROVAL: "has not yet approved the study with `fedheart site approve`",
+    Code.WITHDRAWN: "has withdrawn from the study",
+    Code.TASK_NOT_OFFERED: "does not offer this task",
+    Code.DATASET_NOT_OFFERED: "does not offer this data set",
+    Code.DATASET_AMBIGUOUS: "offers several data sets, and federation.dataset names none",
+    Code.NO_ATLASES: "has not installed the atlases that the study names",
+    Code.NO_USABLE_CASES: "has no usable case; its own log says why",
+    Code.NO_EXAMPLES: "has too few training patients for this stage",
+    Code.TOO_FEW_STEPS: "demands more training steps in a round",
+    Code.ROUNDS_LIMIT: "allows fewer rounds",
+    Code.MEMORY_LIMIT: "allows less memory than the plan needs",
+    Code.HOURS_LIMIT: "has used the hours that it allows one study",
+    Code.OUTSIDE_STUDY: "got a request outside the approved study, or has another fedheart release",
+    Code.UNREADABLE_REQUEST: "cannot read the request; its fedheart may be another version",
+    Code.NEEDS_MODEL: "needs the whole model",
+    Code.DIVERGED: "got weights that are not finite from training, and kept them back",
+    Code.OUT_OF_MEMORY: "ran out of memory",
+    Code.DISK_FULL: "has a full disk",
+    Code.SITE_ERROR: "met an error; its own log has the detail",
+    Code.NEEDS_SECURE_AGGREGATION: "demands privacy.secure_aggregation",
+    Code.NEEDS_DIFFERENTIAL_PRIVACY: "demands privacy.epsilon, and no baselines",
+    Code.BUDGET_SPENT: "has too little left of its own privacy budget, or of the study's",
+    Code.UNKNOWN_PEER: "has not pinned the fingerprint of another site in the round",
+    Code.UNPROVEN: "could not verify what it was told of the other sites",
+    Code.ROUND_USED: "has joined another sum for this round, or no longer has its change",
+    Code.OFFLINE: "is not connected",
+    Code.TOO_SLOW: "did not answer before the deadline",
+    Code.MALFORMED: "sent a malformed reply, which was refused",
+    Code.NOT_FINITE: "sent a change that is not finite, which was refused",
+    Code.OUTSIZED: "made an outsized change, which was refused",
+    Code.ABANDONED: "was in a round of secure aggregation that had to be abandoned",
+}
+
+
+class Refusal(FedheartError):
+    """A request or a reply is turned down. Only `code` may travel."""
+
+    def __init__(self, code: Code, detail: str = "") -> None:
+        super().__init__(detail or f"This site {code.words}.")
+        self.code = code

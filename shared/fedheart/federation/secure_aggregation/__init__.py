@@ -1,0 +1,1 @@
+"""Summing model updates so that no one sees a single hospital's."""

@@ -1,0 +1,93 @@
+"""A model beside a baseline on the same patients, compared from sums and counts."""
+
+import math
+from typing import Literal, Self
+
+from fedheart.core.config import Record
+from fedheart.core.metric_sums import Moments, Row, Tally
+from fedheart.metrics.names import BASELINE, CORRECT, GAIN, IMPROVED, headlines
+from fedheart.study.plan import Plan
+
+
+def paired_figures(plan: Plan, own: Row, baseline: Row) -> dict[str, float]:
+    """One patient's share of the comparison."""
+    figures: dict[str, float] = {}
+    for name in headlines(plan):
+        if name in own and name in baseline:
+            gain = own[name] - baseline[name]
+            figures |= {BASELINE + name: baseline[name], GAIN + name: gain}
+            figures[IMPROVED + name] = float(gain > 0)
+    return figures
+
+
+class Paired(Record):
+    """One figure's means, over the patients who have it from both models."""
+
+    patients: int
+    baseline: float
+    federated: float
+    gain: float
+    interval: tuple[float, float] | None
+    """Student's 95% interval of the gain."""
+    improved: int
+    """The patients for whom the federated model is better."""
+    p_value: float | None
+    """Two-sided: the paired t test for Dice, and McNemar's exact test for diagnoses."""
+
+    @classmethod
+    def of(cls, tally: Tally, name: str) -> Self | None:
+        if not all(kind + name in tally for kind in (BASELINE, GAIN, IMPROVED)):
+            return None
+        baseline, gain = tally[BASELINE + name], tally[GAIN + name]
+        improved = round(tally[IMPROVED + name].sum)
+        return cls(
+            patients=gain.n,
+            baseline=baseline.mean,
+            federated=baseline.mean + gain.mean,
+            gain=gain.mean,
+            interval=gain.interval(),
+            improved=improved,
+            p_value=_mcnemar(improved, gain) if name == CORRECT else _paired_t(gain),
+        )
+
+
+def comparison(plan: Plan, tally: Tally) -> dict[str, Paired]:
+    """By headline, such as `mean_dice`."""
+    return {name: paired for name in headlines(plan) if (paired := Paired.of(tally, name))}
+
+
+def _paired_t(gain: Moments) -> float | None:
+    from scipy.special import stdtr
+
+    if not gain.sd:
+        return None
+    return float(2 * stdtr(gain.n - 1, -abs(gain.mean) / gain.sd * math.sqrt(gain.n)))
+
+
+def _mcnemar(improved: int, gain: Moments) -> float | None:
+    from scipy.stats import binomtest
+
+    # Each gain is −1, 0 or 1, so their squares count the patients on whom the models differ.
+    differing = round(gain.sum_sq)
+    if not 0 <= improved <= differing <= gain.n:
+        return None
+    return float(binomtest(improved, differing).pvalue) if differing else 1.0
+
+
+class MatrixRow(Record):
+    """One model's mean Dice on the test patients of each site."""
+
+    model: Literal["alone", "federated", "pooled"]
+    trained_at: str | None = None
+    sites: dict[str, float | None]
+    all_sites: float | None
+
+
+class Baselines(Record):
+    sites: dict[str, dict[str, Paired]]
+    """Against each site's own model, on its own test patients."""
+    all_sites: dict[str, Paired]
+    """The same patients together, each scored by their own site's model."""
+    pooled: dict[str, Paired] | None = None
+    """Against training with all data in one place. Only a simulation has it, and the matrix."""
+    matrix: tuple[MatrixRow, ...] | None = None

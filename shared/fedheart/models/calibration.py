@@ -1,0 +1,108 @@
+"""Intervals for one hospital.
+
+How far a model lies from a hospital's experts depends on its scanners, its patients and its habits
+of contouring, and no scan shows the last of these. So a model gives intervals only once it has been
+calibrated on that hospital's own references, and only for exams like those.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from fedheart.core.metric_sums import Row, tally_of
+
+if TYPE_CHECKING:
+    from fedheart.data.scans import Scan
+    from fedheart.study.clinic import Calibration, Clinic, Columns
+    from fedheart.study.quality import Level
+
+LOCAL = "local/"
+FEWEST_PATIENTS = 5
+SPACING_MARGIN = 1.25
+"""How far a voxel's side may lie outside those of the calibration's scans, as a factor."""
+
+
+class Protocol(NamedTuple):
+    """What can be told of how an exam was taken."""
+
+    spacing_mm: tuple[float, ...]
+    """The known sides of a voxel, finest first."""
+    vendor: str | None
+
+    @classmethod
+    def of(cls, scan: Scan, columns: Columns) -> Protocol:
+        vendor = columns.get("vendor") or scan.columns.get("vendor")
+        return cls(tuple(sorted(filter(None, scan.spacing_mm))), vendor and vendor.casefold())
+
+
+class Reference(NamedTuple):
+    """One patient whose experts' measures are known."""
+
+    figures: Row
+    qc: Level
+    protocol: Protocol
+    held_out: bool
+    """Whether a run on this data would have kept the patient out of training."""
+
+
+def calibrate_locally(clinic: Clinic, references: Iterable[Reference]) -> dict[str, float]:
+    """The part of a model's calibration that gives a hospital its intervals; empty if too few.
+
+    Exams to check are further off than those that pass, so each verdict has its own errors.
+    """
+    measured = [each for each in references if each.qc != "fail"]
+    passed = [each for each in measured if each.qc == "pass"]
+    to_check = _errors(clinic, [each for each in measured if each.qc == "check"])
+    by_verdict = {"pass": _errors(clinic, measured) | _errors(clinic, passed), "check": to_check}
+    found = {f"{qc}/{key}": value for qc, own in by_verdict.items() for key, value in own.items()}
+    if found:
+        found |= _range_of([each.protocol for each in measured])
+    return {LOCAL + key: value for key, value in found.items()}
+
+
+def for_exam(calibration: Calibration, qc: Level, protocol: Protocol) -> dict[str, float]:
+    """What `Clinic.assess` may use for the intervals of such an exam."""
+    local = _under(LOCAL, calibration)
+    vendors = _under("vendor/", local)
+    if protocol.vendor and vendors and protocol.vendor not in vendors:
+        return {}
+    for axis, side_mm in enumerate(protocol.spacing_mm):
+        least, most = (local.get(f"spacing_mm/{axis}/{end}", 0) for end in ("least", "most"))
+        if not least / SPACING_MARGIN <= side_mm <= most * SPACING_MARGIN:
+            return {}
+    return _under(f"{qc}/", local)
+
+
+def without_local(calibration: Calibration) -> dict[str, float]:
+    """What still holds when the model goes to another hospital."""
+    return {key: value for key, value in calibration.items() if not key.startswith(LOCAL)}
+
+
+def _errors(clinic: Clinic, references: Sequence[Reference]) -> dict[str, float]:
+    """The model may have trained on some of them, whom it then fits too well. So no error is
+    taken to be smaller than it is among the others."""
+    rows = [each.figures for each in references]
+    enough = {name: m for name, m in tally_of(rows).items() if m.n >= FEWEST_PATIENTS}
+    errors = clinic.calibrate(enough)
+    unseen = clinic.calibrate(tally_of(each.figures for each in references if each.held_out))
+    return {
+        key: max(value, unseen.get(key, 0)) if key.endswith("/error") else value
+        for key, value in errors.items()
+    }
+
+
+def _range_of(protocols: Sequence[Protocol]) -> dict[str, float]:
+    found = {f"vendor/{each.vendor}": 1.0 for each in protocols if each.vendor}
+    sides_mm = defaultdict(list)
+    for each in protocols:
+        for axis, side_mm in enumerate(each.spacing_mm):
+            sides_mm[axis].append(side_mm)
+    for axis, sides in sides_mm.items():
+        found |= {f"spacing_mm/{axis}/least": min(sides), f"spacing_mm/{axis}/most": max(sides)}
+    return found
+
+
+def _under(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
+    return {key.removeprefix(prefix): x for key, x in values.items() if key.startswith(prefix)}

@@ -1,0 +1,211 @@
+"""From a scan to its labels and their uncertainty, on the scan's own grid.
+
+One plain pass finds the anatomy. The dropout samples, which cost the most, then run only on a
+window around it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle, islice
+from statistics import fmean
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor, nn
+
+from fedheart.data.scans import Scan
+from fedheart.models.hardware import mixed_precision
+from fedheart.models.networks import channels_last
+from fedheart.models.views import View, likeliest
+from fedheart.recipe import CLASSIFIER, SEGMENTER
+from fedheart.study.plan import Plan
+
+FRAMES_TO_LOCATE = 3
+WINDOW_MARGIN = 0.15
+"""Around the anatomy, as a fraction of a training patch."""
+PIXELS_PER_PASS = 1 << 20
+
+Window = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    scan: Scan
+    structures: tuple[str, ...]
+    labels: np.ndarray
+    """uint8 (x, y, z, t), where `structures[i]` has the value i + 1."""
+    uncertainty: np.ndarray
+    """float16 (x, y, z, t): the spread of the samples, from 0 (all agree) to 1."""
+    sample_voxels: np.ndarray
+    """Each sample's count of the scan's voxels: (samples, structures, slices, t)."""
+    diagnosis: dict[str, float] | None = None
+    """Each class's probability, from a classifier that sees the labels or the image."""
+    diagnosis_sees_image: bool = False
+    shared_voxels: np.ndarray | None = None
+    """The voxels on which two samples agree, on average: (structures, slices, t)."""
+
+
+@torch.no_grad()
+def segment(
+    networks: nn.ModuleDict, plan: Plan, scan: Scan, view: View, samples: int
+) -> Prediction:
+    """Average `samples` dropout samples. One sample is a plain pass, with no dropout."""
+    segmenter = _Segmenter(networks.eval()[SEGMENTER], plan)
+    picked = {n * scan.frames // FRAMES_TO_LOCATE for n in range(FRAMES_TO_LOCATE)}
+    first = {frame: view.image(frame).to(segmenter.device) for frame in picked}
+    window = segmenter.locate(list(first.values()))
+    # Each frame in one piece, as files hold them.
+    labels = np.empty(scan.data.shape, np.uint8, "F")
+    uncertainty = np.empty(scan.data.shape, np.float16, "F")
+    counts, agreed = [], []
+    for frame in range(scan.frames):
+        image = first[frame] if frame in first else view.image(frame).to(segmenter.device)
+        mean, spread, voxels, shared = segmenter.sample(image[:, *window], samples)
+        maps = image.new_zeros(len(image), mean.shape[1] + 1, *image.shape[1:])
+        maps[:, 0] = 1
+        maps[:, :, *window] = torch.cat([_plausible(mean, plan), spread], 1)
+        maps = view.to_source(maps)
+        labels[..., frame] = likeliest(maps[:-1]).cpu().numpy()
+        uncertainty[..., frame] = maps[-1].half().cpu().numpy()
+        erase_small_pieces(labels[..., frame], plan.min_piece)
+        counts.append(voxels.cpu().numpy() * view.voxels_per_pixel)
+        agreed.append(shared.cpu().numpy() * view.voxels_per_pixel)
+    sample_voxels = np.stack(counts, axis=-1).round().astype(np.int64)
+    shared_voxels = np.stack(agreed, axis=-1) if samples > 1 else None
+    diagnosis = None
+    if plan.classifier_sees:
+        logits = class_logits(networks, plan, image[:, None], segmenter.probabilities(image))
+        diagnosis = dict(zip(plan.diagnoses, logits.mean(0).softmax(0).tolist(), strict=True))
+    sees_image = "image" in plan.classifier_sees
+    return Prediction(
+        scan,
+        plan.structures,
+        labels,
+        uncertainty,
+        sample_voxels,
+        diagnosis,
+        sees_image,
+        shared_voxels,
+    )
+
+
+def class_logits(
+    networks: nn.ModuleDict, plan: Plan, images: Tensor, probabilities: Tensor
+) -> Tensor:
+    """The classifier's answer on images (batch, 1, *size) and the segmenter's softmax of them."""
+    channels = {"image": images, "labels": probabilities[:, 1:]}
+    with mixed_precision(images.device):
+        inputs = torch.cat([channels[name] for name in plan.classifier_sees], 1)
+        return networks[CLASSIFIER](inputs).float()
+
+
+def _plausible(probabilities: Tensor, plan: Plan) -> Tensor:
+    """Zero the structures that are nowhere likely, or that the dominant group rules out."""
+    by_structure = probabilities[:, 1:].movedim(1, 0).flatten(1)
+    peaks = dict(zip(plan.structures, by_structure.amax(1).tolist(), strict=True))
+    # Counted by structure and not by pixel, so that a group of small ones can win.
+    dominant = max(
+        plan.exclusive, key=lambda group: fmean(map(peaks.__getitem__, group)), default=()
+    )
+    ruled_out = plan.ruled_out(set(dominant))
+    for value, name in enumerate(plan.structures, start=1):
+        if name in ruled_out or peaks[name] < plan.min_confidence:
+            probabilities[:, value] = 0
+    return probabilities
+
+
+def erase_small_pieces(labels: np.ndarray, share: float) -> None:
+    """Erase, in place, each connected piece under `share` of its label's largest."""
+    for value, box in enumerate(ndimage.find_objects(labels) if share else (), start=1):
+        if box is not None:
+            pieces, _ = ndimage.label(labels[box] == value, np.ones((3,) * labels.ndim))
+            sizes = np.bincount(pieces.ravel())
+            small = sizes < share * sizes[1:].max()
+            small[0] = False
+            labels[box][small[pieces]] = 0
+
+
+class _Segmenter:
+    def __init__(self, network: nn.Module, plan: Plan) -> None:
+        self.network, self.plan = network, plan
+        self.device = next(network.parameters()).device
+        self.unlearnt = [n + 1 for n, s in enumerate(plan.structures) if s not in plan.learnt]
+
+    def probabilities(self, image: Tensor) -> Tensor:
+        """(planes, *size) to (planes, classes, *size)."""
+        with mixed_precision(self.device):
+            batches = image[:, None].split(max(1, PIXELS_PER_PASS // image[0].numel()))
+            logits = torch.cat([self.network(channels_last(batch)) for batch in batches])
+        result = logits.float().contiguous().softmax(1)
+        for value in self.unlearnt:  # Training could not tell it from the background.
+            result[:, 0] += result[:, value]
+            result[:, value] = 0
+        return result
+
+    def locate(self, images: Sequence[Tensor]) -> Window:
+        """A window of at least one patch that holds the anatomy; everything if none is found."""
+        size = images[0].shape[1:]
+        everything = tuple(slice(0, side) for side in size)
+        if all(side <= patch for side, patch in zip(size, self.plan.patch, strict=True)):
+            return everything
+        found = torch.stack([self.probabilities(image)[:, 0] < 0.5 for image in images]).any(0)
+        mask = found.to(torch.uint8).cpu().numpy()
+        if not mask.any():
+            return everything
+        erase_small_pieces(mask, self.plan.min_piece)
+        return tuple(map(_around, ndimage.find_objects(mask)[0][1:], self.plan.patch, size))
+
+    def sample(self, image: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The samples' mean and spread, each one's voxels (samples, structures, planes), and the
+        voxels that a pair of them share on average (structures, planes)."""
+        classes = len(self.plan.structures) + 1
+        total = image.new_zeros(len(image), classes, *image.shape[1:])
+        squares, counts = torch.zeros_like(total), []
+        votes = torch.zeros_like(total[:, 1:])
+        with _dropout(self.network, self.device, on=samples > 1):
+            for turn in islice(cycle(_turns(self.plan)), samples):
+                flips = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
+                swap = (-1, -2) if turn >> 2 & 1 else (-1, -1)
+                turned = self.probabilities(image.flip(flips).transpose(*swap))
+                sample = turned.transpose(*swap).flip(flips)
+                total += sample
+                squares.addcmul_(sample, sample)
+                wins = sample[:, 1:] == sample.amax(1, keepdim=True)
+                counts.append(wins.flatten(2).sum(2).T)
+                votes += wins
+        # A voxel with v votes lies in v (v - 1) of the ordered pairs.
+        shared = (votes * (votes - 1)).flatten(2).sum(2).T / max(samples * (samples - 1), 1)
+        mean = total / samples
+        variance = (squares / samples - mean.square()).sum(1, keepdim=True)
+        # Samples evenly divided between two labels have a summed variance of one half.
+        return mean, (2 * variance).clamp(0, 1).sqrt(), torch.stack(counts), shared
+
+
+def _turns(plan: Plan) -> Sequence[int]:
+    """As bits: 1 flips the last axis, 2 the one before, and 4 swaps them."""
+    trained = plan.augmentation
+    if not (plan.turn_samples and trained.mirror):
+        return (0,)
+    return range(8) if trained.quarter_turns or trained.rotation_deg >= 180 else (0, 2)
+
+
+def _around(span: slice, patch: int, side: int) -> slice:
+    length = min(side, max(patch, span.stop - span.start + round(2 * WINDOW_MARGIN * patch)))
+    start = min(max((span.start + span.stop - length) // 2, 0), side - length)
+    return slice(start, start + length)
+
+
+@contextmanager
+def _dropout(network: nn.Module, device: torch.device, *, on: bool) -> Iterator[None]:
+    """Dropout with fixed draws, so that a scan always gives the same answer."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(0)
+        for module in network.modules():
+            if isinstance(module, nn.Dropout | nn.Dropout2d | nn.Dropout3d):
+                module.train(on)
+        try:
+            yield
+        finally:
+            network.eval()

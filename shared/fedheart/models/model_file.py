@@ -1,0 +1,83 @@
+"""The model file: weights in safetensors, with all else in its metadata. Nothing is unpickled."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from fedheart import __version__
+from fedheart.core.config import Record
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.core.versions import other_format
+from fedheart.core.weights import Weights
+from fedheart.study.plan import Plan
+
+FORMAT_VERSION = "1"
+NOTICE = "Research software, not a medical device."
+
+
+class ModelCard(Record):
+    plan: Plan
+    provenance: dict[str, Any]
+    """The run that made it: its study, sites and rounds."""
+    calibration: dict[str, float]
+    fedheart_version: str = __version__
+
+
+def save_model(
+    path: Path,
+    plan: Plan,
+    weights: Weights,
+    provenance: Mapping[str, Any],
+    calibration: Mapping[str, float],
+) -> None:
+    card = ModelCard(plan=plan, provenance=dict(provenance), calibration=dict(calibration))
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "notice": NOTICE,
+        "task": plan.task,
+        "labels": ",".join(f"{name}={n}" for n, name in enumerate(plan.structures, start=1)),
+        "fedheart": card.model_dump_json(),
+    }
+    write_atomically(path, save(weights, metadata))
+
+
+def model_path(path: Path) -> Path:
+    """The model file that `path` means: itself, or the one in a run's folder."""
+    return path / "model.safetensors" if path.is_dir() else path
+
+
+def check_free(out: Path, model: Path, overwrite: bool) -> None:
+    """Refuse `out` as the place of a model made from `model`, before the work of making it."""
+    if out.is_dir():
+        raise FedheartError(f"{out} is a folder. Name a file, such as {out / 'ours.safetensors'}.")
+    if out.resolve() == model_path(model).resolve():
+        raise FedheartError(f"{out} is the starting model, which may prove better. Name another.")
+    if out.exists() and not overwrite:
+        raise FedheartError(f"{out} exists. Name another file, or give --overwrite.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise FedheartError(f"Cannot write into {folder}. Name a file in another folder.")
+
+
+def read_model(path: Path) -> tuple[ModelCard, Weights]:
+    """Read a model file, or the one in a run's folder."""
+    path = model_path(path)
+    if not path.is_file():
+        raise FedheartError(f"There is no model at {path}. Give a finished run's model file.")
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if "fedheart" not in metadata:
+                raise FedheartError(f"{path} holds weights, but is not a fedheart model.")
+            if (version := metadata.get("format_version")) != FORMAT_VERSION:
+                raise other_format(path, version, FORMAT_VERSION)
+            card = ModelCard.model_validate_json(metadata["fedheart"])
+            return card, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValidationError):
+        raise FedheartError(f"{path} is damaged, or is not a model. Copy it again.") from None

@@ -1,0 +1,81 @@
+"""An exam's quality verdict, and what the verdict withholds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from fedheart.models.calibration import Protocol, for_exam
+from fedheart.models.key_frames import moved
+from fedheart.models.out_of_distribution import concerns_of
+from fedheart.study.findings import Findings
+from fedheart.study.quality import Concern, Evidence, Level, Quality, quality_of
+
+if TYPE_CHECKING:
+    from fedheart.models.inference import Prediction
+    from fedheart.models.model import Model
+    from fedheart.study.clinic import Clinic, Segmentation
+
+
+class Judgement(NamedTuple):
+    quality: Quality
+    findings: Findings
+    """With nothing withheld yet."""
+    calibration: dict[str, float]
+    """What gave them their intervals."""
+
+
+def judge(
+    model: Model,
+    predictions: Sequence[Prediction],
+    exam: Sequence[Segmentation],
+    columns: Mapping[str, str],
+    key_frames: Mapping[str, int] | None = None,
+) -> Judgement:
+    """Measure an exam and control its quality. `key_frames` replace the automatic choice."""
+    clinic, chosen = model.task.clinic, None
+    findings = clinic.assess(exam, columns, {})
+    if key_frames:
+        frames = sum(each.scan.frames for each in predictions)
+        chosen = moved(findings.key_frames, key_frames, frames)
+        findings = clinic.assess(exam, columns, {}, chosen)
+    quality = control_quality(model, predictions, exam, columns, findings)
+    protocol = Protocol.of(predictions[0].scan, columns)
+    if calibration := for_exam(model.calibration, quality.qc, protocol):
+        findings = clinic.assess(exam, columns, calibration, chosen)
+    return Judgement(quality, findings, calibration)
+
+
+def control_quality(
+    model: Model,
+    predictions: Sequence[Prediction],
+    exam: Sequence[Segmentation],
+    columns: Mapping[str, str],
+    findings: Findings,
+) -> Quality:
+    """Run the checks that hold for any task, and then the task's own."""
+    scans = [each.scan for each in predictions]
+    chances = model.classify(model.task.clinic.features(exam, columns))
+    exam = [replace(scan, diagnosis=scan.diagnosis or chances) for scan in exam]
+    evidence = Evidence(scans, exam, columns, findings, model.calibration)
+    concerns = [Concern("check", reason) for scan in scans for reason in scan.concerns]
+    concerns += concerns_of(model, predictions)
+    concerns += [concern for check in model.task.clinic.checks for concern in check(evidence)]
+    return quality_of(concerns)
+
+
+def withheld(findings: Findings, qc: Level, clinic: Clinic) -> Findings:
+    """What a user may be shown of `findings`. A withheld measure stays, with no value."""
+    if qc == "pass":
+        return findings
+    shown = clinic.descriptive_verdicts if qc == "check" else frozenset()
+    changes: dict[str, object] = {
+        "verdicts": tuple(verdict for verdict in findings.verdicts if verdict.key in shown),
+        "withheld": tuple(verdict.key for verdict in findings.verdicts if verdict.key not in shown),
+    }
+    if qc == "fail":
+        blank = {"value": None, "interval": None}
+        measures = tuple(measure.model_copy(update=blank) for measure in findings.measures)
+        changes |= {"measures": measures, "curves_ml": {}, "flags": (), "methods": ()}
+    return findings.model_copy(update=changes)

@@ -1,0 +1,189 @@
+"""Reading every case of a folder once, and saying what there is to do."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
+from fedheart.data.cases import Case, CaseIndex, LeftOut, Split, index_cases, load_case
+from fedheart.data.cases.layouts import usual_labels
+from fedheart.data.scans.anatomy import identity
+from fedheart.reports.datacheck.findings import Examined, Finding, examine
+from fedheart.reports.datacheck.page import page_of
+from fedheart.reports.datacheck.site import between_cases, likely_tasks, refused, unknown_diagnoses
+from fedheart.reports.datacheck.thumbnail import thumbnail
+from fedheart.reports.datacheck.todo import ToDo, for_finding, for_left_out, in_order, lines_of
+from fedheart.study.task import Task, get_task, task_names
+
+MAX_THUMBNAILS = 500
+"""Of cases with findings, and as many again of the others."""
+_COLOURS = ("#2f8fe8", "#35c26b", "#f0483e", "#f2c811", "#b064e0", "#f58a1f", "#22c7cf", "#ee6fb0")
+_BY_SPLIT = "Add patients, or choose some in the `split` column of cases.csv."
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    usable: int
+    """Cases that can be read and have labels, or an atlas that stands in for them."""
+    unlabelled: int
+    patients: dict[str, int]
+    """With a usable case, by split."""
+    left_out: list[LeftOut]
+    findings: list[Finding]
+    todo: list[ToDo]
+    """All that is left out or found, and what the folder lacks as a whole, by patient."""
+    report: Path
+
+    @property
+    def failed(self) -> bool:
+        """Whether no run should use the folder as it is."""
+        return any(one.kind == "unusable" for one in self.todo)
+
+    def summary(self) -> list[str]:
+        """For the terminal."""
+        splits = ", ".join(f"{count} {split}" for split, count in self.patients.items())
+        lines = [
+            f"{self.usable} usable cases of {sum(self.patients.values())} patients ({splits})."
+        ]
+        if self.unlabelled:
+            lines.append(f"Cases without labels: {self.unlabelled}.")
+        return [*lines, *lines_of(self.todo), f"Report, for this site's eyes only: {self.report}"]
+
+
+def check_data(
+    folder: Path,
+    label_values: Mapping[str, int] | None,
+    report: Path,
+    cache_dir: Path | None = None,
+    exclude: Container[str] = (),
+    *,
+    tasks: Sequence[str] | None = None,
+    atlases: Sequence[str] = (),
+    min_training_patients: int = 1,
+    labels_setting: str = "the label values",
+    track: Callable[[Sequence[Case], str], Iterable[Case]] = lambda cases, title: cases,
+) -> DataCheck:
+    """Check a data folder, holding one case in memory at a time, and write the HTML `report`.
+
+    The patients in `exclude` are not read. `tasks` are those on offer, by default all. `atlases`
+    are the diagnoses for which an atlas stands in for labels.
+
+        for item in check_data(Path("data"), {"rv": 1, "myo": 2, "lv": 3}, Path("data.html")).todo:
+            print(item.patient, item.problem, item.remedy, item.paths)
+    """
+    index = index_cases(folder, label_values, cache_dir)
+    index = index.only({case.patient for case in index.cases if case.patient not in exclude})
+    left_out = [one for one in index.left_out if for_left_out(one, index).patient not in exclude]
+    examined = []
+    colours: dict[str, str] = {}
+    pictures: dict[str, str] = {}
+    shown = Counter[bool]()
+    for case in track(index.cases, "Checking"):
+        try:
+            loaded = load_case(case, None)
+        except FedheartError as error:
+            left_out.append(LeftOut(case.name, str(error)))
+            continue
+        examined.append(one := examine(case, loaded))
+        for name in loaded.structures:
+            colours.setdefault(identity(name), _COLOURS[len(colours) % len(_COLOURS)])
+        shown[bool(one.findings)] += 1
+        if shown[bool(one.findings)] <= MAX_THUMBNAILS:
+            pictures[case.name] = thumbnail(
+                loaded, [colours[identity(n)] for n in loaded.structures]
+            )
+
+    offered = [get_task(name) for name in sorted(task_names()) if tasks is None or name in tasks]
+    served = likely_tasks([task for task in offered if task.atlases or not atlases], examined)
+    lacks = {
+        one.case.name: lack for one in examined if (lack := _lack(one.case, index, served, atlases))
+    }
+    left_out += refused(served, examined)
+    unused = {*lacks, *(one.name for one in left_out)}
+    fit_for_use = [one for one in examined if one.case.name not in unused]
+    findings = [
+        *lacks.values(),
+        *(finding for one in examined for finding in one.findings),
+        *between_cases(examined),
+        *unknown_diagnoses(served, fit_for_use),
+    ]
+    patients = {
+        split: len({one.case.patient for one in fit_for_use if one.case.split == split})
+        for split in get_args(Split)
+    }
+    cases = {case.name: case for case in index.cases}
+    whole = [*_unusable(fit_for_use, findings, served, atlases, labels_setting)]
+    if fit_for_use:
+        whole += _too_few(patients, min_training_patients)
+    check = DataCheck(
+        usable=len(fit_for_use),
+        unlabelled=sum(not one.case.labelled for one in examined),
+        patients=patients,
+        left_out=left_out,
+        findings=findings,
+        todo=in_order(
+            [
+                *(ToDo(None, (), *fault, (str(index.folder),)) for fault in whole),
+                *(for_left_out(one, index) for one in left_out),
+                *(for_finding(finding, cases[finding.case], index) for finding in findings),
+            ]
+        ),
+        report=report,
+    )
+    write_atomically(report, page_of(check, index, examined, colours, pictures), private=True)
+    return check
+
+
+def _lack(
+    case: Case, index: CaseIndex, tasks: Sequence[Task], atlases: Sequence[str]
+) -> Finding | None:
+    """Why a run cannot use a case that it can read."""
+    if not atlases:
+        if case.labelled:
+            return None
+        remedy = f"{usual_labels(case, index.layout)}, or move the scan out of the data folder"
+        return Finding(case.name, "unlabelled", "it has no label file, so it is not used", remedy)
+    if case.split == "test" or any(task.diagnosis_of(case.columns, atlases) for task in tasks):
+        return None
+    said = case.columns.get("diagnosis")
+    why = f"its diagnosis, {said!r:.60}, has no atlas" if said else "it has no diagnosis"
+    remedy = f"Write one of {', '.join(atlases)} as its `diagnosis`"
+    return Finding(case.name, "diagnosis", f"{why}, so it is not used", remedy)
+
+
+def _unusable(
+    usable: Sequence[Examined],
+    findings: Sequence[Finding],
+    tasks: Sequence[Task],
+    atlases: Sequence[str],
+    labels_setting: str,
+) -> Iterator[tuple[str, str, str]]:
+    labelled = sum(one.case.labelled for one in usable)
+    if not (
+        labelled or any(t.diagnosis_of(e.case.columns, atlases) for t in tasks for e in usable)
+    ):
+        remedy = "Put right the cases below."
+        if not atlases and any(task.atlases for task in tasks):
+            remedy += " For fetal MRI without masks, give `atlases` in site.toml."
+        yield "unusable", "No case can be learnt from or scored.", remedy
+    counts = Counter(finding.kind for finding in findings)
+    for kind, problem, remedy in (
+        ("swapped", "Most cases' labels look swapped.", f"Correct {labels_setting}."),
+        ("misplaced", "Most masks are off their images.", "Export them on their images' grids."),
+    ):
+        if 2 * counts[kind] > labelled:
+            yield "unusable", problem, remedy
+
+
+def _too_few(patients: Mapping[str, int], fewest: int) -> Iterator[tuple[str, str, str]]:
+    if patients["train"] < fewest:
+        problem = (
+            f"This site will not train: it has {patients['train']}, and its policy asks for "
+            f"{fewest} training patients."
+        )
+        yield "split", problem, _BY_SPLIT
+    if not patients["test"]:
+        yield "split", "There are no test patients, so no model can be scored here.", _BY_SPLIT

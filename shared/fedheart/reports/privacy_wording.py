@@ -1,0 +1,72 @@
+"""What a study's protections do and do not cover, for its approval and its report."""
+
+import math
+from collections.abc import Mapping
+
+from fedheart.study.clinic import Table
+from fedheart.study.privacy_settings import NO_CLASSIFIER
+from fedheart.study.study import Study
+
+
+def left_out(study: Study) -> str | None:
+    """What the run would have trained but for its protections."""
+    if study.privacy.epsilon and study.diagnosis_names:
+        return f"The model has no classifier: {NO_CLASSIFIER}."
+    return None
+
+
+def protections(study: Study) -> list[tuple[str, str]]:
+    """Headings, each with its text."""
+    privacy, lines = study.privacy, []
+    if privacy.secure_aggregation:
+        lines.append(
+            (
+                "Secure aggregation",
+                "The coordinator sees only the sum of the changes of at least three sites. It "
+                "still sees each site's counts, times and figures.",
+            )
+        )
+    if privacy.epsilon:
+        lines += [
+            (
+                "Differential privacy",
+                f"At most ε = {privacy.epsilon:g} at δ = {privacy.delta:g} for each training "
+                "patient, over all runs of this study. It covers each site's changes, and so the "
+                "model's weights and whatever is computed from them.",
+            ),
+            ("Not covered by ε", "; ".join(_not_covered(study)) + "."),
+        ]
+    return lines
+
+
+def _not_covered(study: Study) -> list[str]:
+    released = [
+        "Each site's counts of training, validation and test patients and of unusable cases, of "
+        "which the first also weights its change",
+        "the names of the structures that it labels",
+        "how long its rounds take, which reflects how many patients were sampled",
+        "its error codes",
+        "all validation and test figures, and the calibration and validation figures in the model "
+        "file, which are exact totals over the validation and test patients",
+    ]
+    if study.baselines:
+        released.append("the baselines' figures, whose models are trained without noise")
+    if study.federation.initial_model:
+        released.append("whatever the starting model holds")
+    return released
+
+
+def tables(study: Study, epsilon_spent: Mapping[str, float]) -> list[Table]:
+    """For the report. There are none for a study without protections."""
+    found = []
+    if lines := protections(study):
+        found.append(Table("Protections", ("Subject", "Extent"), tuple(lines)))
+    if epsilon_spent:
+        rows = tuple((site, rounded_up(spent)) for site, spent in sorted(epsilon_spent.items()))
+        note = f"As each site last stated it, at δ = {study.privacy.delta:g}."
+        found.append(Table("Privacy spent on this study", ("Site", "ε"), rows, note))
+    return found
+
+
+def rounded_up(epsilon: float) -> str:
+    return f"{math.ceil(epsilon * 100) / 100:.2f}"

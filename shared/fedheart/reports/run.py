@@ -1,0 +1,113 @@
+"""`report.html`: a run's result, for the whole consortium, and its tables as CSV."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import tomli_w
+
+from fedheart.core.files import write_atomically
+from fedheart.core.spreadsheet import safe_csv
+from fedheart.federation.summary import Summary, latest_score
+from fedheart.metrics.names import MEAN_DICE
+from fedheart.reports import comparisons, course, privacy_wording
+from fedheart.reports.page import render
+from fedheart.reports.tables import Card, dice_cards, evaluation_tables, mean_text
+from fedheart.study.clinic import Table
+
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a run is that has not finished."""
+
+    words: str
+    going: bool
+
+
+def write_report(summary: Summary, path: Path, note: str | None = None) -> None:
+    """The page, and beside it a folder `tables`."""
+    tables = _tables(summary)
+    named = {table.title: table for group in tables.values() for table in group}
+    for table in (*named.values(), course.rounds(summary), _sums(summary)):
+        name = re.sub(r"[^a-z0-9]+", "-", table.title.lower().replace("'", "")).strip("-")
+        lines = [[float(c) if _NUMBER.fullmatch(c) else c for c in row] for row in table.rows]
+        # A site may be called +1, and the first column is where names are.
+        lines = [[row[0], *line[1:]] for row, line in zip(table.rows, lines, strict=True)]
+        write_atomically(path.parent / "tables" / f"{name}.csv", safe_csv([table.header, *lines]))
+    write_atomically(path, _page(summary, tables, None, note))
+
+
+def write_progress(summary: Summary, path: Path, standing: Standing) -> None:
+    """The same page, of a run so far. While that is going, the page reloads itself."""
+    write_atomically(path, _page(summary, _tables(summary), standing, None))
+
+
+def _tables(summary: Summary) -> dict[str, list[Table]]:
+    """By their place on the page."""
+    baselines, tested, trained = summary.baselines, summary.test.figures, summary.history
+    gains = comparisons.gain_tables(baselines) if baselines else []
+    simulated = comparisons.simulated_tables(baselines) if baselines else []
+    pooled = evaluation_tables(summary.plan, tested) if tested else []
+    groups = {
+        "gains": gains[:1] + simulated[:1],
+        "gain_detail": gains[1:] + simulated[1:],
+        "pooled": [table for table in pooled if table.title in ("Segmentation", "Diagnosis")],
+        "clinical": [table for table in pooled if table.title not in ("Segmentation", "Diagnosis")],
+        "cohorts": [course.cohorts(summary)],
+        "sites": [comparisons.site_scores(summary), comparisons.subgroups(summary)]
+        if tested
+        else [],
+        "privacy": privacy_wording.tables(summary.study, summary.epsilon_spent),
+        "course": [course.attendance(summary), course.stages(summary)] if trained else [],
+    }
+    return {place: [table for table in group if table.rows] for place, group in groups.items()}
+
+
+def _page(
+    summary: Summary, tables: dict[str, list[Table]], standing: Standing | None, note: str | None
+) -> str:
+    plan = summary.plan
+    return render(
+        "fedheart.reports",
+        "run.html",
+        summary=summary,
+        standing=standing,
+        note=note,
+        now=datetime.now(UTC),
+        cards=list(_cards(summary)),
+        tables=tables,
+        site_tables={
+            name: evaluation_tables(plan, site.test.figures)
+            for name, site in summary.sites.items()
+            if site.test.figures
+        },
+        agreements=list(comparisons.agreements(summary)) if summary.test.figures else [],
+        curves=list(course.curves(summary)),
+        study=tomli_w.dumps(summary.study.model_dump(mode="json", exclude_defaults=True)),
+    )
+
+
+def _cards(summary: Summary) -> Iterator[Card]:
+    yield from dice_cards(summary.plan, summary.test.figures)
+    if summary.baselines and (paired := summary.baselines.all_sites.get(MEAN_DICE)):
+        interval = comparisons.gain_interval_text(paired)
+        yield "Gain over training alone", f"{paired.gain:+z.3f}", f"95% interval {interval}"
+    if worst := comparisons.worst_site(summary):
+        yield "Worst site", mean_text(summary.sites[worst].test.figures[MEAN_DICE]), worst
+    if summary.test.patients:
+        yield "Test patients", str(summary.test.patients), "unseen until the end"
+    if not summary.test.figures and (scored := latest_score(summary.history)):
+        yield "Validation score", mean_text(scored[1]), scored[0]
+
+
+def _sums(summary: Summary) -> Table:
+    rows = tuple(
+        (site, name, str(moments.n), f"{moments.sum:.10f}", f"{moments.sum_sq:.10f}")
+        for site, found in summary.sites.items()
+        for name, moments in found.test.figures.items()
+    )
+    return Table("Sums", ("Site", "Figure", "Patients", "Sum", "Sum of squares"), rows)

@@ -1,0 +1,113 @@
+"""A site's own report: each patient's figures and the worst cases' pictures. It stays there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedheart.core.metric_sums import Row, Tally, tally_of
+from fedheart.core.spreadsheet import safe_csv
+from fedheart.data.cases import LeftOut
+from fedheart.metrics.names import BASELINE, CORRECT, MEAN_DICE, SUBGROUP
+from fedheart.models.evaluation import Evaluation, Example
+from fedheart.reports.charts import Chart, scatter_chart
+from fedheart.reports.exam_groups import exam_tables
+from fedheart.reports.local_tests import local_tests
+from fedheart.reports.page import render
+from fedheart.reports.pictures import Tile, tile
+from fedheart.reports.pixels import Pixels
+from fedheart.reports.tables import UNKNOWN, dice_cards, evaluation_tables
+from fedheart.reports.wording import colours_of
+from fedheart.study.clinic import Segmentation, Table
+from fedheart.study.plan import Plan
+
+PAGE, ROWS = "report.html", "patients.csv"
+
+
+def site_pages(
+    title: str, plan: Plan, evaluation: Evaluation, left_out: Sequence[LeftOut]
+) -> dict[str, bytes | str]:
+    """By file name, all that a site keeps for people to read."""
+    clinic, rows = plan.task_record.clinic, evaluation.rows
+    patients = [(evaluation.columns[patient], row) for patient, row in rows.items()]
+    tally, colours = tally_of(rows.values()), colours_of(clinic, plan.structures)
+    page = render(
+        "fedheart.reports",
+        "site.html",
+        title=title,
+        plan=plan,
+        rows=rows,
+        cards=dice_cards(plan, tally),
+        tests=local_tests(plan, patients),
+        tables=evaluation_tables(plan, tally) + exam_tables(plan, evaluation.exams),
+        clinical_tests=clinic.local_tables(patients),
+        agreements=list(_agreements(plan, list(rows.values()), tally)),
+        colours=colours,
+        worst=[(each, *_pictures(plan, each, colours)) for each in evaluation.worst],
+        patients=_patients(plan, evaluation),
+        left_out=Table("Cases left out", ("Case", "Why"), tuple(left_out)),
+        others=list(evaluation.files),
+    )
+    return {PAGE: page, ROWS: _csv(evaluation), **evaluation.files}
+
+
+def _pictures(plan: Plan, example: Example, colours: dict[str, str]) -> tuple[int, list[Tile]]:
+    """The slice with the most wrong voxels, counted from 1: as drawn, and as predicted."""
+    scan = example.scan
+    axis = plan.task_record.clinic.slice_axis(scan.spacing_mm)
+    wrong = np.moveaxis(example.predicted != example.reference, axis, 0)
+    z = int(wrong.sum(axis=(1, 2)).argmax())
+    # As two frames of one scan, the two share their crop and their window.
+    labels = np.stack([example.reference, example.predicted], -1).take([z], axis)
+    scan = replace(scan, data=scan.data.take([z], axis).repeat(2, -1))
+    both = Segmentation(labels, plan.structures, scan.spacing_mm)
+    pixels = Pixels(scan, both, np.zeros_like(labels), axis)
+    return z + 1, [tile(pixels, t, 0, colours) for t in range(2)]
+
+
+def _agreements(plan: Plan, rows: Sequence[Row], tally: Tally) -> Iterator[Chart]:
+    for each in plan.task_record.clinic.agreements():
+        error = tally.get(each.error)
+        if error is None or error.sd is None:
+            continue
+        measured = [row for row in rows if each.error in row]
+        points = [
+            (row[each.reference] + row[each.error] / 2 if each.reference else n, row[each.error])
+            for n, row in enumerate(measured, 1)
+        ]
+        across = "Mean of model and reference" if each.reference else "Patient"
+        limits = [error.mean + sides * 1.96 * error.sd for sides in (-1, 0, 1)]
+        yield scatter_chart(each.title, points, limits, across, "Model less reference")
+
+
+def _patients(plan: Plan, evaluation: Evaluation) -> Table:
+    rows = evaluation.rows
+    columns = {
+        "Mean Dice": MEAN_DICE,
+        "Trained alone": BASELINE + MEAN_DICE,
+        **{name: f"dice/{name}" for name in plan.learnt},
+    }
+    columns = {title: n for title, n in columns.items() if any(n in row for row in rows.values())}
+
+    def cells(patient: str, row: Row) -> Iterator[str]:
+        yield patient
+        yield from (f"{row[name]:.3f}" if name in row else UNKNOWN for name in columns.values())
+        distances = [value for name, value in row.items() if name.startswith("hd95_mm/")]
+        yield f"{max(distances):.1f}" if distances else UNKNOWN
+        yield evaluation.columns[patient].get("diagnosis", UNKNOWN)
+        named = (n.split("/")[2] for n, hit in row.items() if n.startswith("diagnosis/") and hit)
+        yield next(named) if CORRECT in row else UNKNOWN
+
+    order = sorted(rows, key=lambda patient: rows[patient].get(MEAN_DICE, 2))
+    header = ("Patient", *columns, "Largest HD95, mm", "Diagnosis", "Predicted")
+    lines = tuple(tuple(cells(patient, rows[patient])) for patient in order)
+    return Table("Each patient", header, lines, "Worst first. patients.csv has every figure.")
+
+
+def _csv(evaluation: Evaluation) -> bytes:
+    rows = evaluation.rows
+    names = list(
+        dict.fromkeys(n for row in rows.values() for n in row if not n.startswith(SUBGROUP))
+    )
+    lines = [[patient, *map(row.get, names)] for patient, row in rows.items()]
+    return safe_csv([["patient", *names], *lines])

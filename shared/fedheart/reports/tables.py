@@ -1,0 +1,151 @@
+"""An evaluation's tables, made from sums and counts alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import betaincinv
+
+from fedheart.core.metric_sums import Moments, Tally
+from fedheart.metrics.names import CORRECT, MEAN_DICE, NO_ANSWER, PROPAGATED, confusion
+from fedheart.study.clinic import Table
+from fedheart.study.plan import Plan
+
+Card = tuple[str, str, str]
+"""A name, a value and a line of detail."""
+
+UNKNOWN = "–"
+MOST_DICE_CARDS = 3
+_COLUMNS = {
+    "precision": ("Precision", 3),
+    "recall": ("Recall", 3),
+    "hd_mm": ("Hausdorff, mm", 1),
+    "hd95_mm": ("HD95, mm", 1),
+    "asd_mm": ("ASD, mm", 2),
+}
+
+
+def evaluation_tables(plan: Plan, tally: Tally) -> list[Table]:
+    return [
+        *_segmentation(plan.structures, tally),
+        *_propagation(plan.structures, tally),
+        *plan.task_record.clinic.tables(tally),
+        *_diagnosis(plan.diagnoses, tally),
+    ]
+
+
+def mean_text(moments: Moments | None, digits: int = 3) -> str:
+    return UNKNOWN if moments is None else f"{moments.mean:.{digits}f}"
+
+
+def p_text(p: float | None) -> str:
+    return UNKNOWN if p is None or np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def headline_title(name: str) -> str:
+    titles = {MEAN_DICE: "Mean Dice", CORRECT: "Right diagnosis"}
+    return titles.get(name) or name.replace("dice/", "Dice, ")
+
+
+def dice_cards(plan: Plan, tally: Tally) -> list[Card]:
+    """The mean, and each structure if they are few."""
+    each = [f"dice/{name}" for name in plan.learnt]
+    names = [MEAN_DICE, *each] if 1 < len(each) <= MOST_DICE_CARDS else [MEAN_DICE]
+    return [
+        (headline_title(name), mean_text(dice), f"95% interval {dice_interval_text(dice)}")
+        for name in names
+        if (dice := tally.get(name))
+    ]
+
+
+def dice_interval_text(moments: Moments | None) -> str:
+    if moments is None or (interval := moments.interval()) is None:
+        return UNKNOWN
+    return f"{max(interval[0], 0):.3f} to {min(interval[1], 1):.3f}"
+
+
+def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
+    def count(name: str) -> str:
+        return f"{tally[name].sum:.0f}" if name in tally else UNKNOWN
+
+    rows = tuple(
+        (
+            name,
+            str(dice.n),
+            mean_text(dice),
+            UNKNOWN if dice.sd is None else f"{dice.sd:.3f}",
+            dice_interval_text(dice),
+            *(mean_text(tally.get(f"{key}/{name}"), d) for key, (_, d) in _COLUMNS.items()),
+            count(f"missed/{name}"),
+            count(f"false/{name}"),
+        )
+        for name in structures
+        if (dice := tally.get(f"dice/{name}"))
+    )
+    titles = [title for title, _ in _COLUMNS.values()]
+    header = ("Structure", "Patients", "Dice", "SD", "95% interval", *titles, "Missed", "False")
+    note = (
+        "Means over patients. A structure that was missed, or found where there is none, has "
+        "Dice 0 and no distance; the last two columns count those patients."
+    )
+    return [Table("Segmentation", header, rows, note)] if rows else []
+
+
+def _propagation(structures: Sequence[str], tally: Tally) -> list[Table]:
+    rows = tuple(
+        (name, mean_text(dice), mean_text(tally.get(f"dice/{name}")))
+        for name in structures
+        if (dice := tally.get(f"{PROPAGATED}/{name}"))
+    )
+    header = ("Structure", "Dice of propagation alone", "Dice of the model")
+    note = "Propagation is told the diagnosis, to choose its atlas. The model is not."
+    return [Table("What the network adds to the atlases", header, rows, note)] if rows else []
+
+
+def confusion_counts(classes: Sequence[str], tally: Tally) -> np.ndarray:
+    """Recorded by predicted, with a last column for no answer. A withheld row is all 0."""
+    cells = [[tally.get(confusion(a, b)) for b in (*classes, NO_ANSWER)] for a in classes]
+    return np.array([[round(cell.sum) if cell else 0 for cell in row] for row in cells])
+
+
+def _diagnosis(classes: Sequence[str], tally: Tally) -> list[Table]:
+    counts, correct = confusion_counts(classes, tally), tally.get(CORRECT)
+    right = f"Right for {correct.sum:.0f} of {correct.n} patients. " if correct else ""
+    if not counts.any():
+        note = "No site had enough patients of one diagnosis to let its row of the matrix out."
+        return [Table("Diagnosis", ("Result",), ((right.strip(),),), note)] if correct else []
+    accuracy, low, high = balanced_accuracy(counts)
+    note = (
+        f"{right}Balanced accuracy {accuracy:.2f} (95% interval {low:.2f} to {high:.2f}) and "
+        f"Cohen's κ {UNKNOWN if (k := kappa(counts)) is None else f'{k:z.2f}'}, over the "
+        f"{counts.sum()} patients and {counts.any(1).sum()} diagnoses shown."
+    )
+    if correct and correct.n > counts.sum():
+        note += " Sites hold back the rows of diagnoses that few of their patients have."
+    answers = (*classes, "No answer") if counts[:, -1].any() else classes
+    rows = tuple(
+        (name, *(str(count) if row.any() else UNKNOWN for count in row[: len(answers)]))
+        for name, row in zip(classes, counts, strict=True)
+    )
+    return [Table("Diagnosis", ("Recorded \\ predicted", *answers), rows, note)]
+
+
+def kappa(counts: np.ndarray) -> float | None:
+    """Cohen's, which is undefined where chance alone would agree on everyone."""
+    chance = counts.sum(0)[: len(counts)] @ counts.sum(1) / counts.sum() ** 2
+    return float((counts.trace() / counts.sum() - chance) / (1 - chance)) if chance < 1 else None
+
+
+def balanced_accuracy(counts: np.ndarray) -> tuple[float, float, float]:
+    """The mean recall of the classes present, and its 95% interval.
+
+    The interval is Clopper and Pearson's, at the number of patients for which a plain proportion
+    would vary as much. It stays honest when every patient was classed rightly.
+    """
+    sizes = counts.sum(1)
+    present = sizes > 0
+    accuracy = float((counts.diagonal()[present] / sizes[present]).mean())
+    effective = present.sum() ** 2 / (1 / sizes[present]).sum()
+    right, wrong = accuracy * effective, (1 - accuracy) * effective
+    low = betaincinv(right, wrong + 1, 0.025) if right else 0.0
+    high = betaincinv(right + 1, wrong, 0.975) if wrong else 1.0
+    return accuracy, float(low), float(high)

@@ -1,0 +1,122 @@
+"""A study: what a coordinator asks the sites to train. It is data, and can name no code."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fedheart.core.config import Settings, unknown, validate
+from fedheart.core.errors import FedheartError
+from fedheart.study.federation_settings import FederationSettings, Sha256
+from fedheart.study.origin import Origin
+from fedheart.study.privacy_settings import PrivacySettings
+from fedheart.study.task import Options, Task, get_task, task_names
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len({name.casefold() for name in names}) < len(names):
+        raise ValueError("a name is there twice: remove one")
+    return names
+
+
+Keyword = Annotated[str, BeforeValidator(_folded)]
+Structure = Annotated[Keyword, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Diagnosis = Annotated[str, Field(pattern=r"^\w[\w +.-]{0,39}$")]
+Structures = Annotated[
+    tuple[Structure, ...], Field(min_length=1, max_length=64), AfterValidator(_distinct)
+]
+Diagnoses = Annotated[tuple[Diagnosis, ...], Field(max_length=32), AfterValidator(_distinct)]
+Subgroups = Annotated[dict[Structure, Diagnoses], Field(max_length=8)]
+Size = Annotated[int, Field(ge=1, le=1024)]
+
+
+class Training(Settings):
+    """Changes to the recipe's segmenter and to the stage that trains it."""
+
+    steps_per_round: int | None = Field(None, ge=1, le=100_000)
+    batch_size: Size | None = None
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    spacing_mm: float | None = Field(None, ge=0.1, le=20)
+    patch: Size | None = None
+    """The side of a training patch, in pixels."""
+    channels: tuple[Size, ...] | None = Field(None, min_length=2, max_length=8)
+    samples: int | None = Field(None, ge=1, le=100)
+    """Dropout samples behind each prediction."""
+
+
+class Study(Settings):
+    task: Keyword
+    name: str = Field("study", min_length=1, max_length=100)
+    recipe: Keyword | None = None
+    """By default `standard` where every site has a GPU, and `quick` otherwise."""
+    rounds: int | None = Field(None, ge=1, le=100_000)
+    """Of the main stage. Other stages stretch in proportion."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    structures: Structures | None = None
+    """In place of the task's own."""
+    diagnoses: Diagnoses | None = None
+    """The classifier's classes, in place of the task's own. An empty list trains none."""
+    protocol: str = Field("", max_length=4000)
+    """How the sites draw their contours, in words. The model file repeats it."""
+    baselines: bool = False
+    """Whether each site also trains alone, to see what the federation gained it."""
+    subgroups: Subgroups | None = None
+    """By column, the values on which sites report, in place of the task's. No other leaves."""
+    evaluation_only: bool = False
+    """Whether it scores an existing model, and trains nothing. `--evaluate` sets it."""
+    origin: Origin | None = None
+    """Where that model learnt. `--evaluate` fills it in."""
+    atlases: Sha256 | None = None
+    """The hash of the task's atlases, if it has any. `--atlases` fills it in."""
+    options: dict[str, bool | int | float | Keyword] = Field(default_factory=dict)
+    """The task's own settings."""
+    training: Training = Training()
+    federation: FederationSettings = FederationSettings()
+    privacy: PrivacySettings = PrivacySettings()
+
+    @model_validator(mode="after")
+    def _fits_a_task(self) -> Self:
+        if self.task not in task_names():
+            raise ValueError(unknown("task", self.task, task_names()))
+        if self.recipe is not None and self.recipe not in self.task_record.recipes:
+            raise ValueError(unknown("recipe", self.recipe, self.task_record.recipes))
+        if self.diagnoses is not None and len(self.diagnoses) == 1:
+            raise ValueError("diagnoses: name at least two classes, or none")
+        if self.evaluation_only and self.baselines:
+            raise ValueError("baselines: an evaluation trains nothing, so leave them out")
+        if self.origin and not self.evaluation_only:
+            raise ValueError("origin: only an evaluation has one")
+        if self.atlases and not self.task_record.atlases:
+            raise ValueError(f"atlases: the task {self.task} uses none")
+        self.privacy.check(self)
+        try:
+            validate(self.task_record.options, self.options, "options")
+        except FedheartError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    @property
+    def task_record(self) -> Task:
+        return get_task(self.task)
+
+    @property
+    def task_options(self) -> Options:
+        return self.task_record.options.model_validate(self.options)
+
+    @property
+    def structure_names(self) -> tuple[str, ...]:
+        return self.task_options.structures(self.structures or self.task_record.structures)
+
+    @property
+    def diagnosis_names(self) -> tuple[str, ...]:
+        return self.task_record.diagnoses if self.diagnoses is None else self.diagnoses
+
+    @property
+    def subgroup_values(self) -> dict[str, tuple[str, ...]]:
+        task = self.task_record
+        usual = {"diagnosis": self.diagnosis_names or task.diagnoses, **task.subgroups}
+        declared = usual if self.subgroups is None else self.subgroups
+        return {column: values for column, values in declared.items() if values}
