@@ -23,7 +23,7 @@ from tests.scan_files import LABELS, STRUCTURES, heart, noise, save
 PREDICTED = LabelMark(False, "fail", ("The base is cut off, à peu près.",), {"lv": {"ed": 0}})
 ACCEPTED = LabelMark(True, "pass", columns={"sex": "female"})
 REFUSAL = "no reader has accepted them.*fedheart review"
-STORED = Path(__file__).parents[2] / "stored/v1/results"
+STORED = Path(__file__).parents[3] / "stored/v1/results"
 
 
 def labelled(folder, mark, labels=None):

@@ -85,7 +85,7 @@ def test_predicted_labels_keep_their_verdict_until_they_are_corrected(tmp_path):
 
 
 def test_labels_without_a_mark_take_the_result_beside_them():
-    stored = Path(__file__).parents[2] / "stored/v1/results"
+    stored = Path(__file__).parents[3] / "stored/v1/results"
     for folder, verdicts in ((stored, ("check", "fail")), (stored / "accepted", ("pass",))):
         assert measured(*folder.glob("phantom-1-002_*_labels.nii.gz"))[1].qc in verdicts
 

@@ -15,6 +15,7 @@ from fedheart.models.views import view_of
 from fedheart.recipe import CLASSIFIER, SEGMENTER
 from fedheart.study.atlases import open_atlases, with_atlases
 from fedheart.study.study import Study
+from fedheart.tasks import get_task
 from tests.learning import plan_of
 
 SIZES = {
@@ -57,3 +58,11 @@ def site(request, tmp_path_factory):
     provenance["validation"] = Results.of(figures, plan.learnt).model_dump(exclude={"figures"})
     save_model(folder / "model.safetensors", plan, weights | template, provenance, {})
     return Site(folder / "model.safetensors", folder / "data", atlases, scan)
+
+
+@pytest.fixture(scope="session")
+def hospital(tmp_path_factory):
+    """Five phantom patients: three to train on, one to validate on and one to test on."""
+    folder = tmp_path_factory.mktemp("hospital")
+    get_task("cmr").write_phantoms(folder, 1, 5)
+    return folder

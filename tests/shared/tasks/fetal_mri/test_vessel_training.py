@@ -25,7 +25,7 @@ from fedheart.training.learner import Learner
 from fedheart.training.patches import Batch
 from tests.learning import CPU, plan_of
 
-EXAMPLES = Path(__file__).parents[3] / "sites_config"
+EXAMPLES = Path(__file__).parents[4] / "sites_config"
 SMALL = {"patch": 32, "channels": [8, 16], "samples": 1}
 
 
