@@ -31,7 +31,7 @@ from fedheart.models.hardware import mixed_precision, pick_device
 from fedheart.recipe import SEGMENTER
 from fedheart.study.plan import Plan
 from fedheart.training.learner import Learner
-from fedheart.training.local import train_alone
+from fedheart.training.local import train_locally
 from fedheart.training.objective import PatientObjective
 
 CPU = torch.device("cpu")
@@ -56,7 +56,7 @@ def training(site: Site, plan: Plan, device: torch.device) -> Iterator[Finding]:
     """Every stage, at one site that holds all the data."""
     learner = Learner(plan, site.cohort, device)
     start = learner.weights()
-    taken_s = seconds(lambda: train_alone(learner, start))
+    taken_s = seconds(lambda: train_locally(learner, start))
     rows = learner.evaluate("test", {}).rows.values()
     dice = fmean(row[MEAN_DICE] for row in rows if MEAN_DICE in row)
     found = f"Mean Dice {dice:.3f} on {len(rows)} test patients, after {taken_s:.0f} s"

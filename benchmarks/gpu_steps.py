@@ -14,7 +14,7 @@ from fedheart.models.hardware import memory_bytes, pick_devices
 from fedheart.recipe import SEGMENTER
 from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
-from fedheart.training.ddp import Team
+from fedheart.training.ddp import DdpGroup
 from fedheart.training.learner import Learner
 from fedheart.training.memory_estimate import least_memory_gb
 
@@ -42,8 +42,8 @@ class Steps:
         first, second = (seconds(partial(learner.train, self.main, 0, seed)) for seed in range(2))
         return first - second, 1000 * second / self.plan.main_stage.steps_per_round
 
-    def learner(self, memory_gb: float = math.inf, team: Team | None = None) -> Learner:
-        return Learner(self.plan, self.cohort, self.device, memory_gb=memory_gb, team=team)
+    def learner(self, memory_gb: float = math.inf, ddp: DdpGroup | None = None) -> Learner:
+        return Learner(self.plan, self.cohort, self.device, memory_gb=memory_gb, ddp=ddp)
 
     def compiling(self, backend: str) -> Iterator[Finding]:
         start_s, step_ms = self.timed(self.learner())
@@ -113,7 +113,7 @@ class Steps:
             yield "Several devices", "Not run: there is one GPU of its model", None
             return
         _, alone_ms = self.timed(self.learner())
-        learner = self.learner(team=Team(devices, self.scratch / "team"))
+        learner = self.learner(ddp=DdpGroup(devices, self.scratch / "team"))
         start_s, step_ms = self.timed(learner)
         workers = getattr(learner.stage(self.main), "workers", None)
         found = f"A step takes {step_ms:.1f} ms, against {alone_ms:.1f}, after {start_s:.0f} s"

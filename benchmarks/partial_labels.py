@@ -18,7 +18,7 @@ from statistics import fmean
 import numpy as np
 from PIL import Image
 
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.data.cases import deal_out, index_cases
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import load_model
@@ -43,8 +43,8 @@ def train(sites: list[Path], run: Path, *options: str) -> Path:
 
 def report(title: str, run: Path, folders: list[Path], labels: dict[str, int] | None) -> None:
     cases = [c for data in folders for c in index_cases(data, labels).cases if c.split == "test"]
-    tally = tally_of(evaluate(load_model(run), cases).rows.values())
-    dice = {name[10:]: m.mean for name, m in tally.items() if name.startswith("echo/dice/")}
+    sums = sums_of(evaluate(load_model(run), cases).rows.values())
+    dice = {name[10:]: m.mean for name, m in sums.items() if name.startswith("echo/dice/")}
     figures = {name: round(x, 3) for name, x in {"mean": fmean(dice.values()), **dice}.items()}
     print(title, json.dumps(figures), flush=True)
 

@@ -69,10 +69,10 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
             device,
             policy.max_memory_gb,
         )
-        reply, change = answer(setting, policy, request, payload)
-    content = gate.release(reply, change, policy)
+        reply, update = answer(setting, policy, request, payload)
+    content = gate.release(reply, update, policy)
     _last_refusals.pop(site, None)
-    if change:
+    if update:
         stage, number = request.ticket.stage + 1, request.ticket.round + 1
         log.info("Study %r: trained round %d of stage %d.", study.name, number, stage)
     elif not (isinstance(reply, Summed) or (isinstance(reply, Trained) and reply.advert)):

@@ -32,7 +32,7 @@ class Event(Record):
     payload_sha256: str | None = None
 
 
-class Entry(Stored, Event):
+class AuditEntry(Stored, Event):
     number: int
     time: datetime
     previous: str
@@ -53,7 +53,7 @@ class AuditLog:
             fcntl.flock(log, fcntl.LOCK_EX)
             # After tampering the chain goes on from the head, so that the gap stays in sight.
             number, previous = max(self._head(), self._last(log), key=lambda tip: tip[0])
-            entry = Entry(
+            entry = AuditEntry(
                 **dict(event), number=number + 1, time=datetime.now(UTC), previous=previous
             )
             body = entry.model_dump_json(exclude={"hash"}).encode()[:-1]
@@ -65,14 +65,14 @@ class AuditLog:
             with os.fdopen(_private(self._head_path, os.O_WRONLY | os.O_CREAT), "w") as head:
                 head.write(f"{entry.number:012} {seal}\n")
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[AuditEntry]:
         """Every entry, once the whole chain is verified."""
         head_number, head_hash = self._head()
-        entries: list[Entry] = []
+        entries: list[AuditEntry] = []
         previous = _START[1]
         for number, line in enumerate(self._lines(), 1):
             try:
-                entry = parse(Entry, line, self.path)
+                entry = parse(AuditEntry, line, self.path)
             except Damaged:
                 raise self._broken(f"line {number} cannot be read") from None
             if hashlib.sha256(line[:-_SEAL_BYTES]).hexdigest() != entry.hash:
@@ -108,7 +108,7 @@ class AuditLog:
         if end < size:
             log.truncate(end)  # A crash cut this line short, so its message never left.
         with suppress(Damaged):
-            entry = parse(Entry, line, self.path)
+            entry = parse(AuditEntry, line, self.path)
             return entry.number, entry.hash
         return _START
 
@@ -123,7 +123,7 @@ def _private(path: str | Path, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def tell(entries: list[Entry]) -> list[str]:
+def tell(entries: list[AuditEntry]) -> list[str]:
     """The log in plain words. Entries in a row that say the same share a line."""
     lines = []
     for (subject, what), same in groupby(entries, lambda entry: (_subject(entry), _what(entry))):
@@ -137,7 +137,7 @@ def tell(entries: list[Entry]) -> list[str]:
     return lines
 
 
-def _subject(entry: Entry) -> str:
+def _subject(entry: AuditEntry) -> str:
     if entry.study_id is None:
         return ""
     data = f", data set {entry.dataset}" if entry.dataset else ""
@@ -152,7 +152,7 @@ _DECISIONS = {
 }
 
 
-def _what(entry: Entry) -> str:
+def _what(entry: AuditEntry) -> str:
     reply = entry.reply
     if reply is None:
         return _DECISIONS[entry.kind]

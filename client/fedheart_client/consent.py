@@ -30,7 +30,7 @@ _BASELINES = """\
 """
 
 
-def _changes(study: Study, policy: Policy) -> str:
+def _updates(study: Study, policy: Policy) -> str:
     points = [f"{subject}: {text}" for subject, text in protections(study)] or [_LOSS]
     if not study.privacy.secure_aggregation:
         points.insert(0, _IN_THE_CLEAR)
@@ -46,7 +46,7 @@ def describe(record: StudyRecord, policy: Policy, datasets: Mapping[str, Dataset
     where = datasets[record.dataset].path if record.dataset in datasets else "no longer offered"
     rounds = f"{study.rounds} rounds in the main stage" if study.rounds else "the recipe's rounds"
     settings = json.dumps(study.model_dump(mode="json", exclude_defaults=True), indent=2)
-    changes = "" if study.evaluation_only else _changes(study, policy)
+    changes = "" if study.evaluation_only else _updates(study, policy)
     if study.evaluation_only:
         rounds = "no training; it scores every labelled patient whom its model has not seen"
     diagnoses = () if study.privacy.epsilon else study.diagnosis_names

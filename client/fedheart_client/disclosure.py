@@ -10,7 +10,7 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
-from fedheart.core.metric_sums import Rows, Tally, tally_of
+from fedheart.core.metric_sums import MetricSums, Rows, sums_of
 from fedheart.core.store import Stored, read_record, write_record
 from fedheart.metrics.names import SUBGROUP
 
@@ -47,7 +47,7 @@ class Disclosure:
         covered = sorted(p for group in groups if present.issuperset(group) for p in group)
         return covered if len(covered) >= minimum else []
 
-    def tally(self, rows: Rows) -> Tally:
+    def sums(self, rows: Rows) -> MetricSums:
         """The figures that may leave, from each patient's own."""
         names = {name for row in rows.values() for name in row}
         holders = {name: [patient for patient in rows if name in rows[patient]] for name in names}
@@ -59,7 +59,7 @@ class Disclosure:
 
         # Figures of the same patients, such as a table's row, must also cover the same.
         covered = cache(self.covered)
-        tally: Tally = {}
+        sums: MetricSums = {}
         for name in sorted(names, key=turn):
-            tally |= tally_of({name: rows[p][name]} for p in covered(tuple(holders[name])))
-        return tally
+            sums |= sums_of({name: rows[p][name]} for p in covered(tuple(holders[name])))
+        return sums

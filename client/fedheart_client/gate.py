@@ -19,7 +19,7 @@ from fedheart.federation.protocol.messages import (
     TrainRequest,
     is_declared,
 )
-from fedheart.metrics.names import figure_names
+from fedheart.metrics.names import metric_names
 from fedheart_client.audit import AuditLog, Event
 from fedheart_client.policy import Policy
 from fedheart_client.studies import Studies, study_id
@@ -74,10 +74,10 @@ def _check(request: Request, reply: Reply, payload: bytes, policy: Policy) -> No
     require(reply.ticket == request.ticket, "another request's ticket")
     privacy = request.study.privacy
     if privacy.secure_aggregation:
-        has_change = isinstance(reply, Summed) and reply.ticket.step == "mask"
+        has_update = isinstance(reply, Summed) and reply.ticket.step == "mask"
     else:
-        has_change = effort is not None
-    require(bool(payload) == has_change, "bytes that are not a declared change")
+        has_update = effort is not None
+    require(bool(payload) == has_update, "bytes that are not a declared change")
     if effort and (privacy.secure_aggregation or privacy.epsilon):
         require(effort.loss is None, "a loss that the study's protections do not cover")
     if effort:
@@ -96,7 +96,7 @@ def _check(request: Request, reply: Reply, payload: bytes, policy: Policy) -> No
         )
     elif not isinstance(reply, Declined | Summed):
         names = (
-            figure_names(request.plan)
+            metric_names(request.plan)
             if isinstance(request, TrainRequest | EvaluateRequest)
             else ()
         )

@@ -10,7 +10,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedheart.core.errors import FedheartError
-from fedheart_server.rounds.controller import Conductor, Stopped
+from fedheart_server.rounds.controller import RunController, Stopped
 from fedheart_server.run_folder import RunFolder
 
 log = logging.getLogger("fedheart_server.rounds")
@@ -25,9 +25,9 @@ def main(grid: Grid, context: Context) -> None:
     with _logging_to(folder.log):
         try:
             folder.begin()
-            conductor = Conductor(grid, folder, enrolled)
-            conductor.run()
-            folder.end("finished", conductor.note)
+            controller = RunController(grid, folder, enrolled)
+            controller.run()
+            folder.end("finished", controller.note)
         except Stopped:
             folder.end("stopped", None)
         except Exception as error:

@@ -14,8 +14,8 @@ def released(site, holders, minimum=5):
     for name, patients in holders.items():
         for n in patients:
             rows.setdefault(f"p{n:02}", {})[name] = 2.0**n
-    tally = Disclosure(site, site / "data", minimum).tally(rows)
-    return {name: {n for n in range(40) if int(m.sum) >> n & 1} for name, m in tally.items()}
+    sums = Disclosure(site, site / "data", minimum).sums(rows)
+    return {name: {n for n in range(40) if int(m.sum) >> n & 1} for name, m in sums.items()}
 
 
 def test_figures_cover_everyone_while_nothing_changes(tmp_path):

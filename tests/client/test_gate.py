@@ -4,10 +4,10 @@ from fedheart.core.metric_sums import Moments
 from fedheart.federation.protocol import wire
 from fedheart.federation.protocol.messages import (
     Checked,
-    Effort,
     ModelRef,
     Ticket,
     Trained,
+    TrainingStatistics,
     TrainRequest,
 )
 from fedheart.study.fingerprint import Fingerprint, Geometry
@@ -33,7 +33,7 @@ FINGERPRINT = Fingerprint(
 
 
 def trained(patients=5, steps=10, figure="dice/lv", n=5, ticket=TICKET):
-    effort = Effort(patients=patients, steps=steps, loss=0.5)
+    effort = TrainingStatistics(patients=patients, steps=steps, loss=0.5)
     figures = {figure: Moments(n=n, sum=1, sum_sq=1)}
     return Trained(ticket=ticket, effort=effort, figures=figures, seconds=1)
 

@@ -245,8 +245,10 @@ def test_an_opt_out_is_gone_from_the_next_round_the_caches_and_the_results(
     consortium.behaviour["east"] = east
     run = consortium.run(tiny_study(2))
     assert summary_of(run).test.patients == 1
-    efforts = [e.reply["effort"] for e in AuditLog(site).entries() if (e.reply or {}).get("effort")]
-    assert [effort["patients"] for effort in efforts] == [2, 1]
+    trainings = [
+        e.reply["effort"] for e in AuditLog(site).entries() if (e.reply or {}).get("effort")
+    ]
+    assert [effort["patients"] for effort in trainings] == [2, 1]
     assert len([folder for folder in cached if not folder.exists()]) == 2, "its ED and its ES"
     assert [used.id for used in runs_that_used(site, trainee)] == [run.id]
     assert runs_that_used(site, "phantom-0-999") == []

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from fedheart.metrics.names import confusion, figure_names
-from fedheart.metrics.subgroups import subgroup_figures, subgroups_of
+from fedheart.metrics.names import confusion, metric_names
+from fedheart.metrics.subgroups import subgroup_metrics, subgroups_of
 from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart_client.consent import describe
@@ -28,9 +28,9 @@ def released(site, patients, minimum=5):
     rows = {}
     for n, columns in enumerate(patients):
         row = {"mean_dice": 2.0**n, confusion(columns["diagnosis"], "NOR"): 2.0**n}
-        rows[f"p{n:02}"] = row | subgroup_figures(PLAN, columns, row)
-    tally = Disclosure(site, site / "data", minimum).tally(rows)
-    return {name: {n for n in range(50) if int(m.sum) >> n & 1} for name, m in tally.items()}
+        rows[f"p{n:02}"] = row | subgroup_metrics(PLAN, columns, row)
+    sums = Disclosure(site, site / "data", minimum).sums(rows)
+    return {name: {n for n in range(50) if int(m.sum) >> n & 1} for name, m in sums.items()}
 
 
 def diagnosed(**counts):
@@ -89,7 +89,7 @@ def test_a_value_is_found_as_sites_write_it(columns, expected):
 
 
 def test_the_gate_knows_the_declared_values_alone():
-    names = figure_names(plan_of(Study(task="cmr", subgroups={"Ward": ["north"]})))
+    names = metric_names(plan_of(Study(task="cmr", subgroups={"Ward": ["north"]})))
     assert {
         n.rsplit("/", 1)[0] for n in names if n.startswith("subgroup") and n.endswith("_dice")
     } == {"subgroup/ward/north"}

@@ -11,7 +11,7 @@ from PIL import Image
 from fedheart.data.cases import index_cases, load_case
 from fedheart.results.folder import ResultsFolder
 from fedheart.review.edits import Paint
-from fedheart.review.session import Desk
+from fedheart.review.session import ReviewSession
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
 from tests import dicom_files
@@ -51,12 +51,12 @@ def test_a_loop_is_predicted_corrected_and_becomes_training_data(run, tmp_path):
     assert (case["qc"], case["not_found"]) == ("fail", None)  # The model is all but untrained.
     assert nibabel.load(next(out.glob("*_labels.nii.gz"))).shape == scan.data.shape
 
-    desk, drawn = Desk(ResultsFolder(out)), truth.labels[:, :, 0, 2]
+    session, drawn = ReviewSession(ResultsFolder(out)), truth.labels[:, :, 0, 2]
     for value in np.unique(drawn).tolist():
         pixels = np.flatnonzero(value == drawn.T).tolist()
         stroke = Paint(id=str(value), kind="paint", frame=2, slice=0, value=value, pixels=pixels)
-        state = desk.edit(case["name"], stroke)
-    desk.accept(case["name"], state["revision"])
+        state = session.edit(case["name"], stroke)
+    session.accept(case["name"], state["revision"])
     result = ResultsFolder(out).accepted.read(case["name"]).summary()
     assert (result["view"], result["not_found"]) == ("4chv", "none")
     assert result["lv_area_mm2"] == pytest.approx((drawn == 1).sum() * 0.2**2)

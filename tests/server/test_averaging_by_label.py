@@ -6,7 +6,7 @@ from fedheart.federation.protocol.codec import Part
 from fedheart.models.networks import build_networks
 from fedheart.recipe import HEAD
 from fedheart.study.federation_settings import FederationSettings
-from fedheart_server.rounds.aggregation import combine, teachers_of
+from fedheart_server.rounds.aggregation import annotating_sites_of, combine
 from tests.consortium import unchecked_change
 from tests.fetal_echo import echo_study
 from tests.learning import plan_of, tiny_study
@@ -21,8 +21,12 @@ def merged(sites, rule="fedavg", learnt=("rv", "myo", "lv")):
         (unchecked_change(PART, dict.fromkeys(PART.parameters, np.full(8, step))), patients)
         for step, patients, _ in sites
     ]
-    teachers = teachers_of(plan_of(tiny_study(), annotated=learnt), [site[2] for site in sites])
-    body, head = dict(combine(PART, changes, FederationSettings(rule=rule), {}, teachers)).values()
+    annotating_sites = annotating_sites_of(
+        plan_of(tiny_study(), annotated=learnt), [site[2] for site in sites]
+    )
+    body, head = dict(
+        combine(PART, changes, FederationSettings(rule=rule), {}, annotating_sites)
+    ).values()
     return body[0], head.tolist()
 
 

@@ -14,7 +14,7 @@ from fedheart.models.networks import initial_weights
 from fedheart.study.privacy_settings import PrivacySettings
 from fedheart.tasks import get_task
 from fedheart.training.learner import Learner
-from fedheart.training.local import train_alone
+from fedheart.training.local import train_locally
 from fedheart_client.opt_out import opt_out
 from fedheart_client.work import answering
 from fedheart_client.work.records import RunFiles
@@ -47,7 +47,7 @@ def dice_of(model, folder):
 
 def trained_alone(run, folder, cache, start):
     learner = Learner(summary_of(run).plan, cohort_of(run.study, folder, cache), CPU)
-    train_alone(learner, start)
+    train_locally(learner, start)
     return codec.digest(learner.weights())
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from fedheart.core.errors import FedheartError
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.data.cases import index_cases
 from fedheart.federation.protocol.codes import Code
 from fedheart.federation.protocol.messages import Ticket, TrainRequest
@@ -51,7 +51,7 @@ def test_sites_that_never_trained_it_score_everyone_and_the_others_test_patients
     assert {call.ticket.step for _, call in consortium.calls} == {"check", "test"}
     assert weights_hash(run.model) == weights_hash(model)
     rows = evaluate(load_model(model, "cpu"), index_cases(consortium.data["north"]).cases).rows
-    expected = tally_of(rows.values())["mean_dice"].mean
+    expected = sums_of(rows.values())["mean_dice"].mean
     assert summary.sites["north"].test.mean_dice == pytest.approx(expected)
     assert "no training" in run.report.read_text()
     assert RunFiles(consortium.sites["north"], run.id).report.exists()

@@ -57,7 +57,7 @@ def cut_short(call):
     return call.reply(reply, payload[:-30])
 
 
-def undeclared_figure(call):
+def undeclared_metric(call):
     reply, payload = call.answer()
     figures = {"Jane Doe": Moments(n=5, sum=1, sum_sq=1)}
     return call.reply(reply.model_copy(update={"figures": figures}), payload)
@@ -75,7 +75,7 @@ def earlier_ticket(call):
         (with_value(np.nan), Code.NOT_FINITE),
         (with_value(5), Code.OUTSIZED),
         (cut_short, Code.MALFORMED),
-        (undeclared_figure, Code.MALFORMED),
+        (undeclared_metric, Code.MALFORMED),
         (earlier_ticket, Code.MALFORMED),
     ],
 )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.data.cases import index_cases
 from fedheart.federation.summary import Results
 from fedheart.models.model import Model
@@ -54,7 +54,7 @@ def site(request, tmp_path_factory):
     for name in [name for name in weights if name.startswith(CLASSIFIER)]:
         weights[name] += np.random.default_rng(0).normal(0, 0.05, weights[name].shape)
     provenance = {"study": study.model_dump(mode="json"), "sites": ["east"], "rounds": 1}
-    figures = tally_of([{"patients": 1, f"dice/{plan.structures[0]}": 0.875}])
+    figures = sums_of([{"patients": 1, f"dice/{plan.structures[0]}": 0.875}])
     provenance["validation"] = Results.of(figures, plan.learnt).model_dump(exclude={"figures"})
     save_model(folder / "model.safetensors", plan, weights | template, provenance, {})
     return Site(folder / "model.safetensors", folder / "data", atlases, scan)

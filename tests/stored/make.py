@@ -26,11 +26,11 @@ from fedheart.models.networks import build_networks, weights_of
 from fedheart.models.views import labels_to_network, view_of
 from fedheart.results.folder import ResultsFolder
 from fedheart.review.edits import EDITS
-from fedheart.review.session import Desk
+from fedheart.review.session import ReviewSession
 from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.view import VesselAtlases
-from fedheart.training.local import Alone
+from fedheart.training.local import LocalTraining
 from fedheart_client.work.masking import _Joined
 from fedheart_server.rounds.checkpoints import Checkpoints
 from fedheart_server.run_folder import RunFolder
@@ -207,7 +207,7 @@ def results(root):
     out = root / "results"
     model = root / "server" / "runs" / "1-finished"
     fedheart("predict", model, *scans, root / "absent.nii", "--out", out, ok=False)
-    desk = Desk(ResultsFolder(out))
+    session = ReviewSession(ResultsFolder(out))
     names = ResultsFolder(out).names()
     place = {"frame": 0, "slice": 1}
     edits = [
@@ -219,13 +219,13 @@ def results(root):
     ]
     for name in names:
         for number, edit in enumerate(edits):
-            desk.edit(name, EDITS.validate_python({"id": str(number), **edit}))
-    desk.accept(names[0], len(edits))
+            session.edit(name, EDITS.validate_python({"id": str(number), **edit}))
+    session.accept(names[0], len(edits))
     automatic = {name: ResultsFolder(out).read(name).summary() for name in names}
     return {
         "refused": 1,
         "lv_edv_ml": {name: summary["lv_edv_ml"] for name, summary in automatic.items()},
-        "edited_voxels": label_counts(desk.frame(names[1], 0)),
+        "edited_voxels": label_counts(session.frame(names[1], 0)),
     }
 
 
@@ -233,7 +233,7 @@ def pieces(root, scratch):
     """The records that exist only for moments, and the plan of each recipe."""
     folder = root / "pieces"
     learner = learner_of(Study(**TINY, rounds=2, diagnoses=[]), root / "data", scratch / "cache")
-    alone = Alone(learner, learner.weights())
+    alone = LocalTraining(learner, learner.weights())
     alone.train_round()
     alone.save(folder / "alone.npz")
     write_record(folder / "joined.json", _Joined(stage=0, round=3, session="0" * 64))

@@ -37,19 +37,19 @@ RECORDS = {
     f"{CLIENT}.home:Enrolment": "site/enrolment.json",
     f"{CLIENT}.identity:_Key": "site/signing.key",
     f"{CLIENT}.studies:StudyRecord": "site/studies/*.json",
-    f"{CLIENT}.audit:Entry": "site/audit.jsonl",
+    f"{CLIENT}.audit:AuditEntry": "site/audit.jsonl",
     f"{CLIENT}.ledger:_Book": "site/privacy-ledger.json",
     f"{CLIENT}.disclosure:Reported": "site/reported/*.json",
     f"{CLIENT}.work.records:SiteRun": "site/runs/*/run.json",
     f"{CLIENT}.work.records:AcceptedPlan": "site/runs/*/plan.json",
     f"{CLIENT}.work.records:PatientResults": "site/runs/*/results.json",
-    f"{CLIENT}.work.memory:Saved": "site/runs/*/work/replies/*.npz",
+    f"{CLIENT}.work.saved_state:Saved": "site/runs/*/work/replies/*.npz",
     f"{CLIENT}.work.masking:_Joined": "pieces/joined.json",
-    "fedheart.training.local:Progress": "pieces/alone.npz",
+    "fedheart.training.local:LocalProgress": "pieces/alone.npz",
 }
 WITHOUT_A_FILE = {
     f"{SERVER}.link.register:Presence": "a running server writes it anew",
-    f"{SERVER}.simulation.folder:Sources": "it is part of _Setup",
+    f"{SERVER}.simulation.folder:SiteSources": "it is part of _Setup",
     f"{CLIENT}.work.masking:_Round": "it holds the secrets of one round",
 }
 

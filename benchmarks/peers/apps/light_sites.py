@@ -14,7 +14,7 @@ from flwr.clientapp import ClientApp
 from safetensors.numpy import load_file
 
 from fedheart.federation.protocol import codec, wire
-from fedheart.federation.protocol.messages import Checked, CheckRequest, Effort, Trained
+from fedheart.federation.protocol.messages import Checked, CheckRequest, Trained, TrainingStatistics
 from fedheart.federation.transport.enrolment import Invitation
 from fedheart.models.networks import layout_of
 from fedheart.study.federation_settings import FederationSettings
@@ -59,7 +59,7 @@ def respond(message: Message, context: Context) -> Message:
     else:
         with encoding:
             payload = change(request.plan.model_dump_json(), request.seed % VARIANTS)
-        effort = Effort(patients=20, steps=10, loss=1)
+        effort = TrainingStatistics(patients=20, steps=10, loss=1)
         reply = Trained(ticket=request.ticket, effort=effort, figures={}, seconds=0)
         content = wire.pack(reply, payload)
     return Message(content, reply_to=message)

@@ -20,7 +20,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedheart.core.errors import FedheartError
 from fedheart.federation.transport import HEARTBEAT_INTERVAL_S, LONG_POLL_S
-from fedheart.federation.transport.chunks import Arrival, Parcel
+from fedheart.federation.transport.chunks import ChunkedMessage, IncomingMessage
 from fedheart_client.link.route import SHORT_TIMEOUT_S, RefusedError, Route, UnreachableError
 
 T = TypeVar("T")
@@ -102,12 +102,12 @@ class Connection:
         if not answer.messages_list:
             return None
         envelope = message_from_proto(answer.messages_list[0])
-        arrival = Arrival(envelope, answer.message_object_trees[0])
+        arrival = IncomingMessage(envelope, answer.message_object_trees[0])
         for part_id in list(arrival.missing):
             arrival.add(part_id, persist(partial(self._pull_part, part_id)))
         return arrival.unpack()
 
-    def send(self, reply: Parcel, persist: Persist) -> None:
+    def send(self, reply: ChunkedMessage, persist: Persist) -> None:
         reply.envelope.metadata.__dict__["_message_id"] = str(uuid4())
         for part_id in persist(partial(self._push_message, reply)):
             persist(partial(self._push_part, part_id, reply.parts[part_id].deflate()))
@@ -122,7 +122,7 @@ class Connection:
             lambda: self.client.PullObject(PullObjectRequest(node=self.node, object_id=part_id))
         ).object_content
 
-    def _push_message(self, reply: Parcel) -> list[str]:
+    def _push_message(self, reply: ChunkedMessage) -> list[str]:
         answer = self._call(
             lambda: self.client.PushMessages(
                 fleet.PushMessagesRequest(

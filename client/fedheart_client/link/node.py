@@ -12,7 +12,7 @@ from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
 from fedheart.federation.transport import HEARTBEAT_INTERVAL_S
-from fedheart.federation.transport.chunks import Parcel, ParcelError, pack
+from fedheart.federation.transport.chunks import ChunkedMessage, ChunkError, pack
 from fedheart_client.home import SiteHome
 from fedheart_client.link.flower import Connection, NotEnrolledError
 from fedheart_client.link.joining import read_key
@@ -51,14 +51,14 @@ class Node:
         try:
             if request := self._connection.receive(self._persist):
                 self._connection.send(self._handle(request), self._persist)
-        except (RefusedError, ParcelError) as error:
+        except (RefusedError, ChunkError) as error:
             if isinstance(error, RefusedError) and error.code in ("stale", "not-yours"):
                 log.info("The server has moved on from its last request.")
             else:
                 log.warning("An exchange with the server failed: %s.", error)
                 time.sleep(_LONGEST_PAUSE_S)  # The request will be offered again.
 
-    def _handle(self, request: Message) -> Parcel:
+    def _handle(self, request: Message) -> ChunkedMessage:
         run_id, node_id = request.metadata.run_id, request.metadata.dst_node_id
         if self._context is None or self._context.run_id != run_id:
             node_config = {"site-dir": str(self._home.path)}

@@ -13,7 +13,7 @@ import httpx
 
 from fedheart.core.errors import FedheartError
 from fedheart.federation.transport import HELLO_PATH, MAX_REQUEST_BYTES
-from fedheart.federation.transport.enrolment import Hello, Refusal, trusting
+from fedheart.federation.transport.enrolment import EnrolmentRefusal, Hello, trusting
 from fedheart_client.home import NetworkSettings
 
 E = TypeVar("E", bound=BaseException)
@@ -45,7 +45,7 @@ class UnreachableError(FedheartError):
 class RefusedError(Exception):
     """The server answered, and said no."""
 
-    def __init__(self, refusal: Refusal) -> None:
+    def __init__(self, refusal: EnrolmentRefusal) -> None:
         super().__init__(refusal.code)
         self.code = refusal.code
 
@@ -109,7 +109,7 @@ class Route:
             yield
         except httpx.HTTPStatusError as error:
             try:
-                refusal = Refusal.model_validate_json(error.response.content)
+                refusal = EnrolmentRefusal.model_validate_json(error.response.content)
             except ValueError:
                 raise self._not_our_server(f"HTTP {error.response.status_code}") from None
             if refusal.code == "too-many-requests":

@@ -76,13 +76,13 @@ class _Answerer:
             return Checked(ticket=request.ticket, fingerprint=fingerprint), b""
         if isinstance(request, SumRequest):
             return self.masking.answer(request, policy)
-        reply, change = self._work(policy, request, payload, hours)
-        if not (change and request.study.privacy.secure_aggregation):
-            return reply, change
+        reply, update = self._work(policy, request, payload, hours)
+        if not (update and request.study.privacy.secure_aggregation):
+            return reply, update
         assert isinstance(request, TrainRequest) and isinstance(reply, Trained) and reply.effort
         session.adopt(request.plan)
         layout = protection.trained_part(session, request)
-        advert = self.masking.advertise(request, layout, change, reply.effort.patients, policy)
+        advert = self.masking.advertise(request, layout, update, reply.effort.patients, policy)
         return reply.model_copy(update={"advert": advert}), b""
 
     def _work(
@@ -100,15 +100,15 @@ class _Answerer:
         start = time.monotonic()
         changes: dict[str, object] = {"plan_sha256": limits.plan_sha256(request.plan)}
         try:
-            reply, change, state = self._compute(policy, request, payload)
+            reply, update, state = self._compute(policy, request, payload)
             changes["answers"] = self.run.answers + (request.ticket.step != "alone")
-            changes["rounds_trained"] = self.run.rounds_trained + bool(change)
+            changes["rounds_trained"] = self.run.rounds_trained + bool(update)
             if request.ticket.step == "test":
                 changes["tested_model"] = request.model.digest
         finally:
             self._update(hours=self.run.hours + (time.monotonic() - start) / 3600, **changes)
-        session.replies.save(request, Saved(question=question, reply=reply), change, state)
-        return reply, change
+        session.replies.save(request, Saved(question=question, reply=reply), update, state)
+        return reply, update
 
     def _compute(
         self, policy: Policy, request: TrainRequest | EvaluateRequest, payload: bytes

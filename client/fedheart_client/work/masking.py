@@ -42,10 +42,10 @@ class Masking:
         self._path, self._joined = files.work / "masking.json", files.folder / "joined.json"
 
     def advertise(
-        self, request: TrainRequest, layout: Layout, change: bytes, patients: int, policy: Policy
+        self, request: TrainRequest, layout: Layout, update: bytes, patients: int, policy: Policy
     ) -> Advert:
         """New secrets for a new change, and the old ones for a repeated request."""
-        ticket, sha256 = request.ticket, hashlib.sha256(change).hexdigest()
+        ticket, sha256 = request.ticket, hashlib.sha256(update).hexdigest()
         agreed = request.model_dump_json(include={"ticket", "study", "plan"})
         context = keys.digest("context", agreed, request.model.digest)
         held = self._held(ticket)
@@ -55,7 +55,7 @@ class Masking:
             held.participant.context,
             held.participant.fewest,
         ):
-            tensors = codec.decode(codec.Part.of(layout), change)
+            tensors = codec.decode(codec.Part.of(layout), update)
             participant = Participant.of(context, tensors, patients, policy.min_sites)
             held = _Round(
                 ticket=ticket, layout=layout, change_sha256=sha256, participant=participant
@@ -76,11 +76,11 @@ class Masking:
             answer = participant.share(prompt, signer)
             self._join(held.ticket, Circle(prompt.adverts).session)
         elif isinstance(prompt, Notes):
-            change = self._replies.change(held.ticket)
-            if hashlib.sha256(change).hexdigest() != held.change_sha256:
+            update = self._replies.update(held.ticket)
+            if hashlib.sha256(update).hexdigest() != held.change_sha256:
                 raise Refusal(Code.ROUND_USED)
             part = codec.Part.of(held.layout)
-            answer, payload = participant.mask(prompt, signer, part, codec.decode(part, change))
+            answer, payload = participant.mask(prompt, signer, part, codec.decode(part, update))
         elif isinstance(prompt, Receipts):
             answer = participant.confirm(prompt, signer)
         else:

@@ -39,13 +39,13 @@ def train(session: Session, request: TrainRequest, payload: bytes, policy: Polic
     if privacy.secure_aggregation:
         request = _for_masking(request)
     learn = _train_within_budget if privacy.epsilon else Session.train
-    reply, change, state = learn(session, request, payload, policy)
+    reply, update, state = learn(session, request, payload, policy)
     if reply.effort:
         # The loss is this site's alone, and has no noise.
         reply = reply.model_copy(update={"effort": reply.effort.model_copy(update={"loss": None})})
         if privacy.secure_aggregation:
-            state = state | {"size": {"usual": _checked_size(session, request, change)}}
-    return reply, change, state
+            state = state | {"size": {"usual": _checked_size(session, request, update)}}
+    return reply, update, state
 
 
 def _for_masking(request: TrainRequest) -> TrainRequest:
@@ -59,10 +59,10 @@ def _for_masking(request: TrainRequest) -> TrainRequest:
     return request.model_copy(update={"study": study, "seed": secrets.randbits(63)})
 
 
-def _checked_size(session: Session, request: TrainRequest, change: bytes) -> np.ndarray:
+def _checked_size(session: Session, request: TrainRequest, update: bytes) -> np.ndarray:
     """The coordinator's checks of a single change. Returns the largest size in the stage."""
     settings = request.study.federation
-    size = measure(codec.Part.of(trained_part(session, request)), change, settings)
+    size = measure(codec.Part.of(trained_part(session, request)), update, settings)
     before = session.replies.state_before(request).get("size")
     usual = Size(*before["usual"]) if before else size
     if size.dwarfs(usual, settings.max_change_ratio):
@@ -87,8 +87,8 @@ def _train_within_budget(
     if ticket.round < stage.rounds:
         ledger.require_room(ticket.run, study, plan, stage.steps_per_round, policy)
     # Until the reply is saved, nothing of these steps can leave or reach a later round.
-    reply, change, state = session.train(request, payload, policy)
+    reply, update, state = session.train(request, payload, policy)
     if reply.effort:
         ledger.charge(ticket.run, study, plan, reply.effort.steps)
     spent = epsilon_of(ledger.history(study), setting.study.privacy.delta)
-    return reply.model_copy(update={"epsilon_spent": spent}), change, state
+    return reply.model_copy(update={"epsilon_spent": spent}), update, state

@@ -99,7 +99,7 @@ class Replies:
     def __init__(self, work: Path) -> None:
         self._folder = work / "replies"
         self._last: tuple[Path, Groups] | None = None
-        self._last_change = b""
+        self._last_update = b""
 
     def repeat(self, ticket: Ticket, question: str) -> tuple[Reply, bytes] | None:
         with suppress(Damaged):
@@ -108,18 +108,18 @@ class Replies:
                 return saved.reply, groups["change"]["bytes"].tobytes()
         return None
 
-    def change(self, ticket: Ticket) -> bytes:
+    def update(self, ticket: Ticket) -> bytes:
         """The payload that was saved for `ticket`, or nothing."""
         if self._last and self._last[0] == self._path(ticket):
-            return self._last_change
+            return self._last_update
         with suppress(Damaged):
             return read_arrays(Saved, self._path(ticket))[1]["change"]["bytes"].tobytes()
         return b""
 
-    def goes_on_from(self, request: TrainRequest, change: bytes) -> bool:
+    def goes_on_from(self, request: TrainRequest, update: bytes) -> bool:
         """Whether this very change was the last to be saved, and the coordinator accepted it."""
         accepted = self._accepted(request)
-        return self._last is not None and self._last[0] == accepted and self._last_change is change
+        return self._last is not None and self._last[0] == accepted and self._last_update is update
 
     def state_before(self, request: TrainRequest) -> Groups:
         if (path := self._accepted(request)) is None:
@@ -133,12 +133,12 @@ class Replies:
             return {}
 
     def save(
-        self, request: TrainRequest | EvaluateRequest, saved: Saved, change: bytes, state: Groups
+        self, request: TrainRequest | EvaluateRequest, saved: Saved, update: bytes, state: Groups
     ) -> None:
         ticket = request.ticket
         path = self._path(ticket)
-        write_arrays(path, saved, change={"bytes": np.frombuffer(change, np.uint8)}, **state)
-        self._last, self._last_change = (path, state), change
+        write_arrays(path, saved, change={"bytes": np.frombuffer(update, np.uint8)}, **state)
+        self._last, self._last_update = (path, state), update
         kept = {path, self._path(Ticket(run=ticket.run, step="calibrate"))}
         if isinstance(request, TrainRequest) and (accepted := self._accepted(request)):
             kept.add(accepted)

@@ -10,20 +10,20 @@ from pathlib import Path
 
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
-from fedheart.core.metric_sums import Tally
+from fedheart.core.metric_sums import MetricSums
 from fedheart.core.store import Allowance, Groups, write_record
 from fedheart.data.cases import LeftOut, index_cases
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import (
-    Effort,
     Evaluated,
     EvaluateRequest,
     Trained,
+    TrainingStatistics,
     TrainRequest,
 )
-from fedheart.metrics.baselines import paired_figures
-from fedheart.metrics.subgroups import subgroup_figures
+from fedheart.metrics.baselines import paired_metrics
+from fedheart.metrics.subgroups import subgroup_metrics
 from fedheart.models.evaluation import Evaluation
 from fedheart.models.hardware import pick_devices
 from fedheart.models.model_file import save_model
@@ -35,7 +35,7 @@ from fedheart.study.origin import Origin
 from fedheart.study.plan import Plan
 from fedheart.study.study import Study
 from fedheart.training.cohort import Cohort
-from fedheart.training.ddp import Team
+from fedheart.training.ddp import DdpGroup
 from fedheart.training.learner import Learner
 from fedheart.training.memory_estimate import least_memory_gb
 from fedheart_client.disclosure import Disclosure
@@ -128,9 +128,9 @@ class Session:
             assert self.plan is not None
             federation = self.setting.study.federation
             proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
-            team = Team(self.devices, self.files.work / "team") if self.devices[1:] else None
+            ddp = DdpGroup(self.devices, self.files.work / "team") if self.devices[1:] else None
             self._learner = Learner(
-                self.plan, self.cohort, self.device, proximal_mu, self.setting.max_memory_gb, team
+                self.plan, self.cohort, self.device, proximal_mu, self.setting.max_memory_gb, ddp
             )
         return self._learner
 
@@ -159,27 +159,27 @@ class Session:
         if request.study.baselines and (ticket.stage, ticket.round) == (0, 0):
             self.own_model.starts_from(weights)
         self.learner.load(weights)
-        figures: Tally = {}
+        figures: MetricSums = {}
         if stage.validates_after(ticket.round):
             rows = self.learner.validate(ticket.stage)
-            figures = self._disclosure(policy).tally(rows)
-        effort, change = None, b""
+            figures = self._disclosure(policy).sums(rows)
+        effort, update = None, b""
         state: Groups = {}
         if (
             ticket.round < stage.rounds
             and self.learner.patients(ticket.stage) >= policy.min_training_patients
         ):
-            effort, change, state = self._learn(request, weights, policy)
+            effort, update, state = self._learn(request, weights, policy)
         seconds = round(time.monotonic() - start, 2)
         return (
             Trained(ticket=ticket, effort=effort, figures=figures, seconds=seconds),
-            change,
+            update,
             state,
         )
 
     def _learn(
         self, request: TrainRequest, weights: codec.Tensors, policy: Policy
-    ) -> tuple[Effort, bytes, Groups]:
+    ) -> tuple[TrainingStatistics, bytes, Groups]:
         learner, stage = self.learner, request.ticket.stage
         residual = self._take_up(request)
         done = learner.train(stage, request.ticket.round, request.seed)
@@ -187,16 +187,16 @@ class Session:
             raise codec.NotFinite("the loss")
         part = codec.Part.of(self.layout.of(request.plan.stages[stage].trains))
         step = request.study.federation.quantisation_step
-        change = codec.encode(
+        update = codec.encode(
             part, codec.differences(part, learner.weights(), weights), step, residual
         )
         loss = done.loss if done.patients >= policy.min_patients else None
-        effort = Effort(patients=done.patients, steps=done.steps, loss=loss)
-        self._reached = change, residual
+        effort = TrainingStatistics(patients=done.patients, steps=done.steps, loss=loss)
+        self._reached = update, residual
         if not self._allowance.covers(STATE_BYTES_PER_WEIGHT * part.size):
-            return effort, change, {}
+            return effort, update, {}
         state = {"optimiser": learner.optimiser_state(stage), "residual": deepcopy(residual)}
-        return effort, change, state
+        return effort, update, state
 
     def _take_up(self, request: TrainRequest) -> codec.Tensors:
         """Bring the optimiser to where the last accepted round left it. Return its residual."""
@@ -224,15 +224,15 @@ class Session:
             )
             self._keep_results(request.plan, evaluation)
             self.models.clear()
-        figures = self._disclosure(policy).tally(evaluation.rows)
+        figures = self._disclosure(policy).sums(evaluation.rows)
         return Evaluated(ticket=request.ticket, figures=figures)
 
     def _keep_results(self, plan: Plan, evaluation: Evaluation) -> None:
         """Add baselines and subgroups to each patient's figures, and write the site's report."""
         alone = self.own_model.rows()
         for patient, row in evaluation.rows.items():
-            row |= paired_figures(plan, row, alone.get(patient, {}))
-            row |= subgroup_figures(plan, evaluation.columns[patient], row)
+            row |= paired_metrics(plan, row, alone.get(patient, {}))
+            row |= subgroup_metrics(plan, evaluation.columns[patient], row)
         write_record(self.files.results, PatientResults(patients=evaluation.rows))
         left_out = [*self.cohort.left_out, *evaluation.left_out]
         pages = site_pages(self.setting.study.name, plan, evaluation, left_out)

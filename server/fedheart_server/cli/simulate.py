@@ -15,7 +15,7 @@ from fedheart_server.cli import AtlasFolder, Evaluated, InitialModel, WithBaseli
 
 if TYPE_CHECKING:
     from fedheart.study.study import Study
-    from fedheart_server.simulation.folder import Sources
+    from fedheart_server.simulation.folder import SiteSources
 
 Device = Annotated[str, typer.Option(help="Where the sites train: auto, cpu, cuda or cuda:N.")]
 
@@ -55,7 +55,7 @@ def simulate(
     from fedheart.core.config import read_toml, validate
     from fedheart.data.cases import parse_label_values
     from fedheart.study.study import Study
-    from fedheart_server.simulation.folder import Sources
+    from fedheart_server.simulation.folder import SiteSources
 
     folders = tuple(Path(os.path.normpath(folder.absolute())) for folder in data)
     if len(folders) > 1 and sites == len(folders) and not split_by:
@@ -73,7 +73,7 @@ def simulate(
     values |= {"origin": {}} if unseen else {}
     if not (study or task or evaluated):
         raise FedheartError("Say what to train, with --task (such as cmr) or --study.")
-    sources = Sources(
+    sources = SiteSources(
         data=folders,
         sites=sites,
         split_by=split_by,
@@ -113,7 +113,7 @@ def demo(
     """Train a model across three phantom hospitals, in a real federation on this machine."""
     from fedheart.core.config import validate
     from fedheart.study.study import Study
-    from fedheart_server.simulation.folder import Sources
+    from fedheart_server.simulation.folder import SiteSources
 
     named = validate(Study, {"task": task}, "demo")
     study = validate(Study, {"name": "demo", **named.task_record.demo, "task": task}, "demo")
@@ -121,13 +121,13 @@ def demo(
         numbered = (Path(f"fedheart-demo-{number}") for number in itertools.count(2))
         out = next(p for p in itertools.chain([Path("fedheart-demo")], numbered) if not p.exists())
     tell(f"Three phantom hospitals will train a {study.task} model together, in {out}.")
-    _run(out, study, Sources(), device, None, as_json)
+    _run(out, study, SiteSources(), device, None, as_json)
 
 
 def _run(
     out: Path,
     study: "Study",
-    sources: "Sources",
+    sources: "SiteSources",
     device: str,
     initial_model: Path | None,
     as_json: bool,

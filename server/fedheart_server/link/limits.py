@@ -6,7 +6,7 @@ from time import monotonic
 
 from starlette.requests import ClientDisconnect, Request
 
-from fedheart.federation.transport.enrolment import Refusal
+from fedheart.federation.transport.enrolment import EnrolmentRefusal
 
 _STATUS = {
     "malformed": 400,
@@ -23,9 +23,9 @@ _BODY_SILENCE_S = 120
 _MAX_CALLERS = 10_000
 
 
-class RefusedError(Exception):
+class LimitExceeded(Exception):
     def __init__(self, code: str) -> None:
-        self.refusal = Refusal.model_validate({"code": code})
+        self.refusal = EnrolmentRefusal.model_validate({"code": code})
         self.status = _STATUS[code]
 
 
@@ -45,21 +45,21 @@ class RateLimit:
         if len(self._buckets) > _MAX_CALLERS:
             self._buckets.popitem(last=False)
         if tokens < 1:
-            raise RefusedError("too-many-requests")
+            raise LimitExceeded("too-many-requests")
 
 
 async def read_body(request: Request, max_bytes: int) -> bytes:
     """Read a body, however slowly it comes, as long as it keeps coming."""
     if int(request.headers.get("content-length", 0)) > max_bytes:
-        raise RefusedError("too-large")
+        raise LimitExceeded("too-large")
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SILENCE_S) as silence:
             async for piece in request.stream():
                 body += piece
                 if len(body) > max_bytes:
-                    raise RefusedError("too-large")
+                    raise LimitExceeded("too-large")
                 silence.reschedule(asyncio.get_running_loop().time() + _BODY_SILENCE_S)
     except (TimeoutError, ClientDisconnect):
-        raise RefusedError("malformed") from None
+        raise LimitExceeded("malformed") from None
     return bytes(body)

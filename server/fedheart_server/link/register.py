@@ -17,7 +17,7 @@ from fedheart.core.store import Stored, read_record, write_record
 MAX_NAME_LENGTH = 100
 
 
-class Entry(Record):
+class RegisteredSite(Record):
     """One invitation and what became of it. The last entry under a name is the one in force."""
 
     name: str
@@ -43,7 +43,7 @@ class Presence(Stored):
 
 
 class _Entries(Stored):
-    entries: list[Entry]
+    entries: list[RegisteredSite]
 
 
 class Register:
@@ -55,7 +55,7 @@ class Register:
     def create(self) -> None:
         write_record(self._file, _Entries(entries=[]))
 
-    def sites(self) -> dict[str, Entry]:
+    def sites(self) -> dict[str, RegisteredSite]:
         return {entry.name: entry for entry in read_record(_Entries, self._file).entries}
 
     def keys(self) -> dict[bytes, str]:
@@ -86,7 +86,7 @@ class Register:
                         "`fedheart server revoke` on it."
                     )
             entries[:] = [entry for entry in entries if entry.joined or entry.name != name]
-            entries.append(Entry(name=name, token_sha256=_digest(token), expires=expires))
+            entries.append(RegisteredSite(name=name, token_sha256=_digest(token), expires=expires))
         return token, expires
 
     def enrol(self, token: str, public_key: str) -> str | None:
@@ -113,7 +113,7 @@ class Register:
                     entries[index] = entry.model_copy(update={"revoked": datetime.now(UTC)})
 
     @contextmanager
-    def _editing(self) -> Iterator[list[Entry]]:
+    def _editing(self) -> Iterator[list[RegisteredSite]]:
         with locked(self._file.parent, f"{self._file} is being changed. Try again.", wait_s=20):
             before = read_record(_Entries, self._file).entries
             entries = list(before)

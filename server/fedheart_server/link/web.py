@@ -17,7 +17,7 @@ from fedheart.federation.protocol import PROTOCOL_VERSION
 from fedheart.federation.transport import ENROL_PATH, HELLO_PATH
 from fedheart.federation.transport.enrolment import EnrolRequest, Hello
 from fedheart_server.link.flower.fleet import PATHS, Fleet
-from fedheart_server.link.limits import RateLimit, RefusedError, read_body
+from fedheart_server.link.limits import LimitExceeded, RateLimit, read_body
 from fedheart_server.link.register import Register
 
 log = logging.getLogger(__name__)
@@ -45,27 +45,27 @@ def build_app(fleet: Fleet, register: Register) -> Starlette:
             asked = EnrolRequest.model_validate_json(await read_body(request, _MAX_ENROL_BYTES))
             name = register.enrol(asked.token, _canonical(asked.public_key))
         except (ValueError, UnsupportedAlgorithm):
-            raise RefusedError("malformed") from None
+            raise LimitExceeded("malformed") from None
         if name is None:
             log.warning("Refused an invitation that is unknown, used, expired or revoked.")
-            raise RefusedError("invitation")
+            raise LimitExceeded("invitation")
         log.info("%s has joined.", name)
         return Response(status_code=204)
 
     async def fleet_call(request: Request) -> Response:
         try:
             return await fleet.respond(request)
-        except RefusedError:
+        except LimitExceeded:
             if not hasattr(request.state, "site"):
                 charge(request)
             raise
 
     async def refuse(request: Request, error: Exception) -> Response:
-        if not isinstance(error, RefusedError):
+        if not isinstance(error, LimitExceeded):
             try:
                 charge(request)
-                error = RefusedError("not-found")
-            except RefusedError as too_many:
+                error = LimitExceeded("not-found")
+            except LimitExceeded as too_many:
                 error = too_many
         return _json(error.refusal, error.status)
 
@@ -75,7 +75,7 @@ def build_app(fleet: Fleet, register: Register) -> Starlette:
             Route(HELLO_PATH, hello),
             Route(ENROL_PATH, enrol, methods=["POST"]),
         ],
-        exception_handlers={RefusedError: refuse, 404: refuse, 405: refuse},
+        exception_handlers={LimitExceeded: refuse, 404: refuse, 405: refuse},
     )
     app.router.redirect_slashes = False
     return app

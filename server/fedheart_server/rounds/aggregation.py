@@ -31,41 +31,41 @@ def outsized(sizes: Mapping[str, Size], before: Size | None, ratio: float) -> li
 
 def combine(
     part: Part,
-    changes: Sequence[tuple[bytes, int]],
+    updates: Sequence[tuple[bytes, int]],
     settings: FederationSettings,
     momentum: Tensors,
-    teachers: Sequence[Sequence[int]] = (),
+    annotating_sites: Sequence[Sequence[int]] = (),
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The global change, a tensor at a time, from each site's payload and training patients.
 
     The sum follows the order of `changes`. `momentum` is the server optimiser's state, and is
-    updated in place; it never touches buffers. `teachers` are as `teachers_of` gives them.
+    updated in place; it never touches buffers.
     """
-    patients = [count for _, count in changes]
-    streams = [decode(part, payload) for payload, _ in changes]
+    patients = [count for _, count in updates]
+    streams = [decode(part, payload) for payload, _ in updates]
     for name in [*part.parameters, *part.buffers]:
         tensors = (next(stream)[1] for stream in streams)
-        if teachers and name.startswith(HEAD):
-            change = _merged_by_label(list(tensors), patients, teachers, settings)
+        if annotating_sites and name.startswith(HEAD):
+            update = _merged_by_label(list(tensors), patients, annotating_sites, settings)
         else:
-            change = np.asarray(_merged(tensors, patients, settings), order="C")
+            update = np.asarray(_merged(tensors, patients, settings), order="C")
         if settings.rule == "fedavgm" and name in part.parameters:
             if name not in momentum:
-                momentum[name] = np.zeros_like(change)
-            _nesterov_step(change, momentum[name], settings)
-        yield name, change
+                momentum[name] = np.zeros_like(update)
+            _nesterov_step(update, momentum[name], settings)
+        yield name, update
 
 
-def _nesterov_step(change: np.ndarray, momentum: np.ndarray, settings: FederationSettings) -> None:
+def _nesterov_step(update: np.ndarray, momentum: np.ndarray, settings: FederationSettings) -> None:
     """Both arrays are overwritten."""
-    for part, kept in zip(blocks(change), blocks(momentum), strict=True):
+    for part, kept in zip(blocks(update), blocks(momentum), strict=True):
         kept *= settings.server_momentum
         kept += part
         part += settings.server_momentum * kept
         part *= settings.server_learning_rate
 
 
-def teachers_of(plan: Plan, annotated: Sequence[Collection[str]]) -> list[list[int]]:
+def annotating_sites_of(plan: Plan, annotated: Sequence[Collection[str]]) -> list[list[int]]:
     """For each label, from the background on, the places of the sites that have a say in it."""
     return [
         [n for n, names in enumerate(annotated) if name in names or name not in plan.learnt]
@@ -76,20 +76,20 @@ def teachers_of(plan: Plan, annotated: Sequence[Collection[str]]) -> list[list[i
 def _merged_by_label(
     tensors: Sequence[np.ndarray],
     patients: Sequence[int],
-    teachers: Sequence[Sequence[int]],
+    annotating_sites: Sequence[Sequence[int]],
     settings: FederationSettings,
 ) -> np.ndarray:
     """A structure's output weights come from the sites that label it, and wait if none is here.
 
     The others can only make it less likely, and would outvote a site that alone knows it.
     """
-    rows = [tensor.reshape(len(teachers), -1) for tensor in tensors]
-    change = np.zeros_like(rows[0])
-    for label, sites in enumerate(teachers):
+    rows = [tensor.reshape(len(annotating_sites), -1) for tensor in tensors]
+    update = np.zeros_like(rows[0])
+    for label, sites in enumerate(annotating_sites):
         if sites:
             own = (rows[site][label] for site in sites)
-            change[label] = _merged(own, [patients[site] for site in sites], settings)
-    return change.reshape(tensors[0].shape)
+            update[label] = _merged(own, [patients[site] for site in sites], settings)
+    return update.reshape(tensors[0].shape)
 
 
 def _merged(

@@ -76,7 +76,7 @@ class Progress(Stored):
 class State:
     progress: Progress
     weights: Tensors
-    change: bytes = b""
+    update: bytes = b""
     """What brings `progress.base` to `progress.model`."""
     residual: Tensors = field(default_factory=dict)
     momentum: Tensors = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Checkpoints:
             self._unwritten = progress.model, state.weights
             if progress.base not in self._previous:
                 self.complete()
-        groups = {"change": {"bytes": np.frombuffer(state.change, np.uint8)}}
+        groups = {"change": {"bytes": np.frombuffer(state.update, np.uint8)}}
         if self._allowance.covers(bytes_in(state.residual, state.momentum)):
             groups |= {"residual": state.residual, "momentum": state.momentum}
         path = self._folder / f"stage-{progress.stage:02}-round-{progress.round:06}.npz"
@@ -124,10 +124,10 @@ class Checkpoints:
         for path in self._paths():
             try:
                 progress, groups = read_arrays(Progress, path)
-                change = groups["change"]["bytes"].tobytes()
+                update = groups["change"]["bytes"].tobytes()
                 if progress.best and progress.best.model != progress.model:
                     self.models.get(progress.best.model)
-                state = State(progress, self._weights(progress, change), change)
+                state = State(progress, self._weights(progress, update), update)
             except Damaged as error:
                 damage = damage or str(error)
                 continue
@@ -142,14 +142,14 @@ class Checkpoints:
             )
         return None, None
 
-    def _weights(self, progress: Progress, change: bytes) -> Tensors:
+    def _weights(self, progress: Progress, update: bytes) -> Tensors:
         try:
             return self.models.get(progress.model)
         except Damaged:
             if progress.base is None:
                 raise
         weights = self.models.get(progress.base)
-        apply(progress.part, weights, change)
+        apply(progress.part, weights, update)
         self.models.put(progress.model, weights)
         return weights
 

@@ -9,7 +9,7 @@ from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
 
 from fedheart.core.files import write_atomically
-from fedheart.core.metric_sums import Tally, pool
+from fedheart.core.metric_sums import MetricSums, pool
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.messages import Ticket
 from fedheart.federation.summary import Results, RoundSummary, Summary
@@ -23,11 +23,11 @@ from fedheart.study.plan import plan_for
 from fedheart_server.rounds.checkpoints import Checkpoints, Progress, State
 from fedheart_server.rounds.exchange import Exchange, NoExamples
 from fedheart_server.rounds.first_weights import builder
-from fedheart_server.rounds.local_training import train_alone
+from fedheart_server.rounds.local_training import train_locally
 from fedheart_server.rounds.planning import first_model, read_template
 from fedheart_server.rounds.reporting import LivePage, summary_of
 from fedheart_server.rounds.secure import strategy_for
-from fedheart_server.rounds.site_manager import Roster
+from fedheart_server.rounds.site_manager import SiteManager
 from fedheart_server.rounds.status import Status
 from fedheart_server.run_folder import RunFolder
 
@@ -38,7 +38,7 @@ class Stopped(Exception):
     """The coordinator asked the run to stop."""
 
 
-class Conductor:
+class RunController:
     def __init__(self, grid: Grid, folder: RunFolder, enrolled: Iterable[str]) -> None:
         self.grid, self.folder, self.study = grid, folder, folder.study
         self.checkpoints = Checkpoints(folder.checkpoints)
@@ -47,8 +47,8 @@ class Conductor:
         if self._damage:
             log.warning("%s", self._damage)
         known = state.progress.fingerprints if state else {}
-        self.roster = Roster(grid, folder.id, self.study, enrolled, known)
-        self.status = Status(folder, self.roster)
+        self.manager = SiteManager(grid, folder.id, self.study, enrolled, known)
+        self.status = Status(folder, self.manager)
         self._resumed = state
         self._page: LivePage | None = None
         self._remark: str | None = None
@@ -61,7 +61,7 @@ class Conductor:
     def run(self) -> None:
         self.state = self._resumed or self._begin()
         self.progress = self.state.progress
-        self.strategy = strategy_for(self.roster, self.state)
+        self.strategy = strategy_for(self.manager, self.state)
         self.strategy.summary()
         write_atomically(self.folder.plan, self.progress.plan.model_dump_json(indent=2))
         self._page = LivePage(self.folder)
@@ -73,7 +73,7 @@ class Conductor:
             raise
 
     def _so_far(self) -> Summary:
-        return summary_of(self.study, self.progress, self.roster.members)
+        return summary_of(self.study, self.progress, self.manager.members)
 
     def _train(self) -> None:
         while self.progress.stage < len(self.progress.plan.stages):
@@ -86,8 +86,8 @@ class Conductor:
 
     def _begin(self) -> State:
         self.folder.update(activity="checking the sites")
-        check = Exchange(self.roster, self.roster.check, configure=tuple)
-        fingerprints, start = self.roster.fingerprints, self.folder.initial_model
+        check = Exchange(self.manager, self.manager.check, configure=tuple)
+        fingerprints, start = self.manager.fingerprints, self.folder.initial_model
         with builder() as build:
             check.run(self._tick)
             trainers = [fingerprints[site] for site in check.replies]
@@ -106,24 +106,24 @@ class Conductor:
         progress, strategy = self.progress, self.strategy
         stage, number = progress.plan.stages[progress.stage], progress.round
         self._announce(stage.name)
-        arrays = wire.as_arrays(self.state.change)
+        arrays = wire.as_arrays(self.state.update)
         exchange = Exchange(
-            self.roster,
+            self.manager,
             strategy.ticket,
             lambda: strategy.configure_train(number, arrays, ConfigRecord(), self.grid),
             strategy.screen,
             strategy.review,
-            needs_changes=strategy.trains,
+            needs_updates=strategy.trains,
         )
         exchange.run(self._tick)
         strategy.complete(exchange, self._tick)
         self.checkpoints.complete()
-        change, metrics = strategy.aggregate_train(number, exchange.replies.values())
+        update, metrics = strategy.aggregate_train(number, exchange.replies.values())
         seconds, bytes_down, bytes_up = self._account(progress)
-        if change is None or metrics is None:
+        if update is None or metrics is None:
             self._close_stage(stage.name)
             return
-        self.state.change = wire.payload_of(change)
+        self.state.update = wire.payload_of(update)
         sites = dict.fromkeys(exchange.replies, "accepted") | exchange.codes
         record = RoundSummary.model_validate(
             {
@@ -155,7 +155,7 @@ class Conductor:
         progress.plan, progress.model = plan, codec.digest(state.weights)
         progress.note = "No site had enough examples to train a classifier, so the model has none."
         log.warning("%s", progress.note)
-        self.strategy = strategy_for(self.roster, state)
+        self.strategy = strategy_for(self.manager, state)
         return True
 
     def _close_stage(self, name: str) -> None:
@@ -167,7 +167,7 @@ class Conductor:
         progress.chosen_rounds[name] = best.round
         progress.model, progress.stage, progress.round = best.model, progress.stage + 1, 0
         progress.base, progress.best, progress.usual, progress.accepted = None, None, None, {}
-        state.change, state.residual, state.momentum = b"", {}, {}
+        state.update, state.residual, state.momentum = b"", {}, {}
 
     def _finish(self) -> None:
         progress, strategy = self.progress, self.strategy
@@ -182,12 +182,12 @@ class Conductor:
             self.folder.model, progress.plan, whole, strategy.provenance, strategy.calibration
         )
         if self.study.baselines:
-            self._train_alone()
+            self._train_locally()
         self._announce("testing")
-        tallies = self._evaluate("test")
+        site_sums = self._evaluate("test")
         self._account(progress)
-        hand_out_bytes = 4 * progress.layout.size * len(tallies)
-        summary = summary_of(self.study, progress, self.roster.members, tallies, hand_out_bytes)
+        hand_out_bytes = 4 * progress.layout.size * len(site_sums)
+        summary = summary_of(self.study, progress, self.manager.members, site_sums, hand_out_bytes)
         write_atomically(self.folder.summary, summary.model_dump_json(indent=2))
         self._announce("writing the report")
         write_report(summary, self.folder.report, self.note)
@@ -214,7 +214,7 @@ class Conductor:
         history = self.progress.history
         return sorted({site for r in history for site, how in r.sites.items() if how == "accepted"})
 
-    def _train_alone(self) -> None:
+    def _train_locally(self) -> None:
         self._announce("training alone")
         total = sum(stage.rounds for stage in self.progress.plan.stages)
         history, shown = self.progress.history, None
@@ -228,15 +228,15 @@ class Conductor:
                 self.folder.update(round=done, seconds_left=seconds_left)
             self._tick(sorted(left))
 
-        sites = self.roster.admitted.intersection(self._trained())
-        if unfinished := train_alone(self.roster, self.progress, sites, tick):
+        sites = self.manager.admitted.intersection(self._trained())
+        if unfinished := train_locally(self.manager, self.progress, sites, tick):
             self._remark = f"{', '.join(unfinished)} did not finish training alone."
             log.warning("%s", self._remark)
 
-    def _evaluate(self, step: Literal["calibrate", "test"]) -> dict[str, Tally]:
+    def _evaluate(self, step: Literal["calibrate", "test"]) -> dict[str, MetricSums]:
         strategy, config = self.strategy, ConfigRecord({"step": step})
         exchange = Exchange(
-            self.roster,
+            self.manager,
             Ticket(run=self.folder.id, step=step),
             lambda: strategy.configure_evaluate(0, ArrayRecord(), config, self.grid),
             strategy.screen,
@@ -249,7 +249,7 @@ class Conductor:
     def _account(self, progress: Progress) -> tuple[float, int, int]:
         """Add the seconds, and the bytes down and up, since the last call to the run's totals."""
         before, self._clock = self._clock, time.monotonic()
-        down, up = self.roster.take_traffic()
+        down, up = self.manager.take_traffic()
         progress.seconds += self._clock - before
         progress.wire_bytes += down + up
         return self._clock - before, down, up

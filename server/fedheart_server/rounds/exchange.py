@@ -12,7 +12,7 @@ from fedheart.core.errors import FedheartError
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import Checked, Reply, Ticket, Trained
 from fedheart.study.privacy_settings import MIN_SITES
-from fedheart_server.rounds.site_manager import Arrival, Roster
+from fedheart_server.rounds.site_manager import Arrival, SiteManager
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class NoExamples(FedheartError):
 
 @dataclass
 class Exchange:
-    roster: Roster
+    manager: SiteManager
     ticket: Ticket
     configure: Callable[[], Iterable[Message]]
     """Makes the request for each site in `roster.due`."""
@@ -40,7 +40,7 @@ class Exchange:
     """Raises a `Refusal` for a reply that must not be used."""
     review: Callable[[Iterable[str]], Iterable[str]] = lambda sites: ()
     """Of the sites that replied, those whose change is outsized beside the others."""
-    needs_changes: bool = False
+    needs_updates: bool = False
     among: Sequence[str] | None = None
     """Only these sites are asked, and the exchange closes with whatever they answer in time."""
 
@@ -54,17 +54,17 @@ class Exchange:
         self._lost: dict[str, float] = {}
         self._failures: Counter[str] = Counter()
         self._quorum_at: float | None = None
-        self._settings = self.roster.settings
-        for_changes = self.needs_changes or self.ticket.step == "check"
-        secure = self.roster.study.privacy.secure_aggregation and for_changes
+        self._settings = self.manager.settings
+        for_changes = self.needs_updates or self.ticket.step == "check"
+        secure = self.manager.study.privacy.secure_aggregation and for_changes
         self._fewest = MIN_SITES if secure else 1
 
     def run(self, tick: Tick) -> None:
         """Gather `replies`. `tick` hears often who is awaited, and may raise to end the wait."""
-        self.roster.begin()
+        self.manager.begin()
         while True:
             self._send()
-            for arrival in self.roster.pull():
+            for arrival in self.manager.pull():
                 self._receive(arrival)
             awaited = self._awaited()
             if not awaited and self._conclude():
@@ -73,7 +73,7 @@ class Exchange:
             # The delay stays within 1% of the round, and a long wait costs next to no CPU.
             time.sleep(min(0.002 + (time.monotonic() - self._start) / 100, 0.5))
         for site in self._audience():
-            link = self.roster.links[site]
+            link = self.manager.links[site]
             if site not in self.replies and site not in self.codes:
                 self._note(site, Code.TOO_SLOW if link.open else link.code or Code.OFFLINE)
             link.expected = self.codes.get(site) not in (Code.OFFLINE, Code.TOO_SLOW)
@@ -82,21 +82,21 @@ class Exchange:
     def _audience(self) -> Sequence[str]:
         if self.among is not None:
             return self.among
-        return self.roster.members if self.ticket.step == "test" else self.roster.trainers
+        return self.manager.members if self.ticket.step == "test" else self.manager.trainers
 
     def _send(self) -> None:
-        ready, audience = self.roster.ready(), self._audience()
-        self.roster.due = []
+        ready, audience = self.manager.ready(), self._audience()
+        self.manager.due = []
         for site in ready:
-            if site not in self.roster.admitted:
+            if site not in self.manager.admitted:
                 if self.ticket.step != "check" or self._to_ask(site):
                     self._asked.setdefault(site, time.monotonic())
-                    self.roster.send_check(site)
+                    self.manager.send_check(site)
             elif site in audience and self.ticket.step != "check" and self._to_ask(site):
                 self._asked.setdefault(site, time.monotonic())
-                self.roster.due.append(site)
-        if self.roster.due:
-            self.roster.push(self.ticket, self.configure())
+                self.manager.due.append(site)
+        if self.manager.due:
+            self.manager.push(self.ticket, self.configure())
 
     def _to_ask(self, site: str) -> bool:
         return site not in self.replies and self.codes.get(site) in _OPEN_ENDED
@@ -129,11 +129,11 @@ class Exchange:
             else:
                 self.replies[site] = arrival.message
                 self.codes.pop(site, None)
-                self.roster.links[site].code = None
-                if self.needs_changes and isinstance(reply, Trained) and not reply.effort:
+                self.manager.links[site].code = None
+                if self.needs_updates and isinstance(reply, Trained) and not reply.effort:
                     self._note(site, Code.NO_EXAMPLES)
                 else:
-                    self.roster.links[site].logged = None
+                    self.manager.links[site].logged = None
                 return
         assert code is not None
         self._failures[site] += code in _PASSING
@@ -142,7 +142,7 @@ class Exchange:
         self._note(site, code)
 
     def _note(self, site: str, code: Code) -> None:
-        link = self.roster.links[site]
+        link = self.manager.links[site]
         if link.logged is not code or code in _PASSING:
             log.warning("%s %s (%s).", site, code.words, code)
         self.codes[site] = link.code = link.logged = code
@@ -157,11 +157,11 @@ class Exchange:
         """A site with nothing to give in a stage, or that withdrew, is not held against it."""
         if self.among is not None:
             return 0
-        codes = [self.codes.get(s) or self.roster.links[s].code for s in self.roster.trainers]
+        codes = [self.codes.get(s) or self.manager.links[s].code for s in self.manager.trainers]
         # Once a run has begun, spent budgets end its training, and must not cost it its model.
         begun = self.ticket.stage + self.ticket.round > 0
         spent = codes.count(Code.BUDGET_SPENT) * begun
-        able = len(codes) - (codes.count(Code.NO_EXAMPLES) + spent) * self.needs_changes
+        able = len(codes) - (codes.count(Code.NO_EXAMPLES) + spent) * self.needs_updates
         fewest = min(self._fewest, able) if spent else self._fewest
         if wanted := self._settings.quorum:
             return max(wanted - max(min(wanted, len(codes)) - able, 0), fewest)
@@ -177,14 +177,14 @@ class Exchange:
         ]
 
     def _limit(self, site: str, now: float) -> float:
-        link, deadline_s = self.roster.links[site], self._settings.round_deadline_s
+        link, deadline_s = self.manager.links[site], self._settings.round_deadline_s
         checking = self.ticket.step == "check"
         # Rounds do not wait for a site that is behind. The first exchange and the last do.
         thorough = checking or self.ticket.step == "test"
         code = self.codes.get(site) or link.code
-        if code is not Code.AWAITING_APPROVAL and site in self.roster.online:
+        if code is not Code.AWAITING_APPROVAL and site in self.manager.online:
             behind = (
-                link.open.ticket != self.ticket if link.open else site not in self.roster.admitted
+                link.open.ticket != self.ticket if link.open else site not in self.manager.admitted
             )
             if behind and (not thorough or code not in _OPEN_ENDED):
                 return 0
@@ -205,7 +205,7 @@ class Exchange:
         if counted >= quorum:
             return True
         hopes = self._hopes()
-        newcomers = not self._settings.sites and len(self.roster.trainers) < quorum
+        newcomers = not self._settings.sites and len(self.manager.trainers) < quorum
         if counted + len(hopes) < quorum and not (newcomers and not self.codes):
             reasons = "; ".join(self.reasons())
             codes = set(self.codes.values()) - {Code.WITHDRAWN}

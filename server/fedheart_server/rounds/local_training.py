@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from fedheart.federation.protocol.messages import Evaluated, EvaluateRequest, ModelRef, Ticket
 from fedheart_server.rounds.checkpoints import Progress
 from fedheart_server.rounds.exchange import ATTEMPTS, RECONNECT_WAIT_S
-from fedheart_server.rounds.site_manager import Roster
+from fedheart_server.rounds.site_manager import SiteManager
 
 _LOOK_EVERY_S = 0.05
 
 
-def train_alone(
-    roster: Roster,
+def train_locally(
+    manager: SiteManager,
     progress: Progress,
     sites: Iterable[str],
     tick: Callable[[dict[str, int]], None],
@@ -22,23 +22,23 @@ def train_alone(
 
     `tick` hears often how many rounds each site that is still at work has left.
     """
-    deadline_s = roster.settings.round_deadline_s
+    deadline_s = manager.settings.round_deadline_s
     left = dict.fromkeys(sites, sum(stage.rounds for stage in progress.plan.stages))
     heard = dict.fromkeys(left, time.monotonic())
     seen = dict(heard)
     pieces: Counter[str] = Counter()
     setbacks: Counter[str] = Counter()
     unfinished = []
-    roster.begin()
+    manager.begin()
     while left:
-        for site in left.keys() & roster.ready():
-            ticket = Ticket(run=roster.check.run, step="alone", round=pieces[site])
+        for site in left.keys() & manager.ready():
+            ticket = Ticket(run=manager.check.run, step="alone", round=pieces[site])
             model = ModelRef(digest=progress.model)
             request = EvaluateRequest(
-                ticket=ticket, study=roster.study, plan=progress.plan, model=model
+                ticket=ticket, study=manager.study, plan=progress.plan, model=model
             )
-            roster.push(ticket, [roster.message(site, request)])
-        for arrival in roster.pull():
+            manager.push(ticket, [manager.message(site, request)])
+        for arrival in manager.pull():
             site, reply = arrival.site, arrival.reply
             if site in left and arrival.ticket.step == "alone":
                 pieces[site] += 1
@@ -48,7 +48,7 @@ def train_alone(
                 else:
                     setbacks[site] += 1
         now = time.monotonic()
-        seen |= dict.fromkeys(roster.online, now)
+        seen |= dict.fromkeys(manager.online, now)
         for site in list(left):
             gone = now - heard[site] > deadline_s or now - seen[site] > RECONNECT_WAIT_S
             if left[site] and (gone or setbacks[site] > ATTEMPTS):

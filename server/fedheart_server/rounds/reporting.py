@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from fedheart.core.metric_sums import Tally, pool
+from fedheart.core.metric_sums import MetricSums, pool
 from fedheart.federation.summary import Results, SiteSummary, Summary, Traffic
 from fedheart.metrics.baselines import Baselines, comparison
 from fedheart.reports.run import Standing, write_progress
@@ -22,21 +22,21 @@ def summary_of(
     study: Study,
     progress: Progress,
     sites: Iterable[str],
-    tallies: Mapping[str, Tally] | None = None,
+    site_sums: Mapping[str, MetricSums] | None = None,
     hand_out_bytes: int = 0,
 ) -> Summary:
     """`tallies` are the sites' test figures, which a run that is going does not have."""
-    plan, tested, baselines = progress.plan, tallies or {}, None
+    plan, tested, baselines = progress.plan, site_sums or {}, None
     pooled = pool(tested.values())
-    if study.baselines and tallies is not None:
-        compared = {site: comparison(plan, tally) for site, tally in tested.items()}
+    if study.baselines and site_sums is not None:
+        compared = {site: comparison(plan, sums) for site, sums in tested.items()}
         baselines = Baselines(sites=compared, all_sites=comparison(plan, pooled))
     return Summary(
         study=study,
         plan=plan,
         rounds=0 if study.evaluation_only else plan.main_stage.rounds,
         chosen_rounds=progress.chosen_rounds,
-        weights_sha256=None if tallies is None else progress.model,
+        weights_sha256=None if site_sums is None else progress.model,
         test=Results.of(pooled, plan.structures),
         sites={
             site: SiteSummary(

@@ -10,7 +10,13 @@ from flwr.app import Message
 from fedheart.core.errors import FedheartError
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import Effort, Reply, Summed, SumRequest, Trained
+from fedheart.federation.protocol.messages import (
+    Reply,
+    Summed,
+    SumRequest,
+    Trained,
+    TrainingStatistics,
+)
 from fedheart.federation.protocol.secure import (
     ANSWERS,
     Advert,
@@ -27,29 +33,29 @@ from fedheart.federation.secure_aggregation.summation import Circle, unmasked_me
 from fedheart.study.privacy_settings import MAX_SITES, MIN_SITES
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.exchange import ATTEMPTS, Exchange, Tick
-from fedheart_server.rounds.site_manager import Roster
-from fedheart_server.rounds.strategy import Changes, CompressedRounds
+from fedheart_server.rounds.site_manager import SiteManager
+from fedheart_server.rounds.strategy import CompressedStrategy, Updates
 
 log = logging.getLogger(__name__)
 
 
-def strategy_for(roster: Roster, state: State) -> CompressedRounds:
-    secure = roster.study.privacy.secure_aggregation
-    return SecureRounds(roster, state) if secure else CompressedRounds(roster, state)
+def strategy_for(manager: SiteManager, state: State) -> CompressedStrategy:
+    secure = manager.study.privacy.secure_aggregation
+    return SecureStrategy(manager, state) if secure else CompressedStrategy(manager, state)
 
 
 class Abandoned(Exception):
     """A round ends with no change. The text says why."""
 
 
-class SecureRounds(CompressedRounds):
-    def __init__(self, roster: Roster, state: State) -> None:
-        super().__init__(roster, state)
+class SecureStrategy(CompressedStrategy):
+    def __init__(self, manager: SiteManager, state: State) -> None:
+        super().__init__(manager, state)
         self._adverts: dict[str, Advert] = {}
-        self._mean: Changes | None = None
+        self._mean: Updates | None = None
         self._abandoned = 0
 
-    def _screen_change(self, site: str, reply: Trained, payload: bytes) -> None:
+    def _screen_update(self, site: str, reply: Trained, payload: bytes) -> None:
         assert reply.effort is not None
         if payload or not reply.advert or reply.advert.patients != reply.effort.patients:
             raise Refusal(Code.MALFORMED)
@@ -79,10 +85,12 @@ class SecureRounds(CompressedRounds):
                     "the run or start a new one."
                 ) from None
 
-    def _changes(self, efforts: Mapping[str, Effort], payloads: Mapping[str, bytes]) -> Changes:
-        return self._mean or Changes()
+    def _updates(
+        self, trainings: Mapping[str, TrainingStatistics], payloads: Mapping[str, bytes]
+    ) -> Updates:
+        return self._mean or Updates()
 
-    def _sum(self, first: Exchange, adverts: dict[str, Advert], tick: Tick) -> Changes:
+    def _sum(self, first: Exchange, adverts: dict[str, Advert], tick: Tick) -> Updates:
         if not MIN_SITES <= len(adverts) <= MAX_SITES:
             raise Abandoned(f"{len(adverts)} sites trained, not {MIN_SITES} to {MAX_SITES}")
         part = self.progress.part
@@ -103,22 +111,22 @@ class SecureRounds(CompressedRounds):
         if len({told.bounds for told in revealed.values()}) > 1:
             raise Abandoned("the sites disagree on the rounding step")
         mean = unmasked_mean(part, steps.circle, payloads, revealed)
-        change, size = self._checked(part, mean)
-        return Changes(summed, [(change, 1)], [size])
+        update, size = self._checked(part, mean)
+        return Updates(summed, [(update, 1)], [size])
 
     def _checked(
         self, part: codec.Part, mean: Iterable[tuple[str, np.ndarray]]
     ) -> tuple[bytes, Size]:
         try:
-            change = codec.encode(part, mean, 0, {})
-            size = measure(part, change, self.settings)
+            update = codec.encode(part, mean, 0, {})
+            size = measure(part, update, self.settings)
         except (Refusal, codec.NotFinite):
             raise Abandoned(
                 "the sum is unfit, and it cannot be known whose fault that is"
             ) from None
         if size.dwarfs(self.progress.usual or size, self.settings.max_change_ratio):
             raise Abandoned("the sum dwarfs the earlier ones")
-        return change, size
+        return update, size
 
 
 class _Steps:
@@ -138,22 +146,22 @@ class _Steps:
 
     def ask(self, prompt_for: Callable[[int], Prompt]) -> dict[int, Any]:
         """The answers, by place."""
-        roster, answers, payloads = self._first.roster, {}, {}
+        manager, answers, payloads = self._first.manager, {}, {}
         prompts = {site: prompt_for(self._places[site]) for site in self.sites}
         step = prompts[self.sites[0]].step
         ticket = self._first.ticket.model_copy(update={"step": step})
 
         def configure() -> Iterator[Message]:
-            for site in roster.due:
-                request = SumRequest(ticket=ticket, study=roster.study, prompt=prompts[site])
-                yield roster.message(site, request)
+            for site in manager.due:
+                request = SumRequest(ticket=ticket, study=manager.study, prompt=prompts[site])
+                yield manager.message(site, request)
 
         def screen(site: str, reply: Reply, payload: bytes) -> None:
             if not (isinstance(reply, Summed) and self._fits(step, reply, payload)):
                 raise Refusal(Code.MALFORMED)
             answers[self._places[site]], payloads[self._places[site]] = reply.answer, payload
 
-        exchange = Exchange(roster, ticket, configure, screen, among=self.sites)
+        exchange = Exchange(manager, ticket, configure, screen, among=self.sites)
         exchange.run(self._tick)
         self._first.codes |= {s: code for s, code in exchange.codes.items() if s in self.sites}
         self.sites, self.payloads = list(exchange.replies), payloads

@@ -65,7 +65,7 @@ class Arrival:
     code: Code | None = None
 
 
-class Roster:
+class SiteManager:
     def __init__(
         self,
         grid: Grid,

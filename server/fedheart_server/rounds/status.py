@@ -5,15 +5,15 @@ import time
 
 from fedheart.federation.summary import latest_score
 from fedheart_server.rounds.checkpoints import Progress
-from fedheart_server.rounds.site_manager import Roster
+from fedheart_server.rounds.site_manager import SiteManager
 from fedheart_server.run_folder import RunFolder
 
 INTERVAL_S = 1
 
 
 class Status:
-    def __init__(self, folder: RunFolder, roster: Roster) -> None:
-        self._folder, self._roster = folder, roster
+    def __init__(self, folder: RunFolder, manager: SiteManager) -> None:
+        self._folder, self._roster = folder, manager
         self._shown: object = None
         self._shown_at = time.monotonic()
 

@@ -1,6 +1,6 @@
 """The Flower strategy: what each site is asked, and what becomes of the answers.
 
-Flower's own `start` always begins at round 1 and saves nothing, so `Conductor` drives this one.
+Flower's own `start` always begins at round 1 and saves nothing, so `RunController` drives this one.
 The arrays that pass from one round to the next are the encoded change, not the model.
 """
 
@@ -13,55 +13,55 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from fedheart.core.metric_sums import Tally, pool
+from fedheart.core.metric_sums import MetricSums, pool
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import (
-    Effort,
     Evaluated,
     EvaluateRequest,
     ModelRef,
     Reply,
     Ticket,
     Trained,
+    TrainingStatistics,
     TrainRequest,
     is_declared,
 )
 from fedheart.federation.protocol.sizes import Size, measure
-from fedheart.metrics.names import SCORE, figure_names
+from fedheart.metrics.names import SCORE, metric_names
 from fedheart.study.model_selection import keeps_later
 from fedheart_server.rounds import aggregation
 from fedheart_server.rounds.checkpoints import Candidate, State
 from fedheart_server.rounds.exchange import Exchange, Tick
-from fedheart_server.rounds.site_manager import Roster
+from fedheart_server.rounds.site_manager import SiteManager
 
 log = logging.getLogger(__name__)
 
 
-class Changes(NamedTuple):
+class Updates(NamedTuple):
     """What a round brought, as `aggregation.combine` takes it."""
 
     sites: Sequence[str] = ()
     weighted: Sequence[tuple[bytes, int]] = ()
     sizes: Sequence[Size] = ()
-    teachers: Sequence[Sequence[int]] = ()
+    annotating_sites: Sequence[Sequence[int]] = ()
 
 
-class CompressedRounds(Strategy):
-    def __init__(self, roster: Roster, state: State) -> None:
-        self.roster, self.state, self.progress = roster, state, state.progress
-        self.plan, self.settings = state.progress.plan, roster.settings
+class CompressedStrategy(Strategy):
+    def __init__(self, manager: SiteManager, state: State) -> None:
+        self.manager, self.state, self.progress = manager, state, state.progress
+        self.plan, self.settings = state.progress.plan, manager.settings
         self.calibration: dict[str, float] = {}
         self.provenance: dict[str, Any] = {}
-        self.figures: dict[str, Tally] = {}
+        self.figures: dict[str, MetricSums] = {}
         """By site, from the replies that were last aggregated."""
         self.site_seconds: dict[str, float] = {}
-        self._figure_names = figure_names(self.plan)
+        self._metric_names = metric_names(self.plan)
         self._sizes: dict[str, Size] = {}
 
     @property
     def ticket(self) -> Ticket:
-        run, progress = self.roster.check.run, self.progress
+        run, progress = self.manager.check.run, self.progress
         return Ticket(run=run, step="train", stage=progress.stage, round=progress.round)
 
     @property
@@ -82,14 +82,14 @@ class CompressedRounds(Strategy):
             entropy = repr((self.plan.seed, site, progress.stage, server_round)).encode()
             request = TrainRequest(
                 ticket=self.ticket,
-                study=self.roster.study,
+                study=self.manager.study,
                 plan=self.plan,
                 model=model,
                 keep=progress.best.model if progress.best else None,
                 accepted=progress.accepted.get(site),
                 seed=int.from_bytes(hashlib.sha256(entropy).digest()[:7]),
             )
-            yield self.roster.message(site, request, payload)
+            yield self.manager.message(site, request, payload)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -98,26 +98,26 @@ class CompressedRounds(Strategy):
         for site, model, payload in self._deliveries(wire.payload_of(arrays)):
             request = EvaluateRequest(
                 ticket=ticket,
-                study=self.roster.study,
+                study=self.manager.study,
                 plan=self.plan,
                 model=model,
                 calibration=self.calibration,
                 provenance=self.provenance,
             )
-            yield self.roster.message(site, request, payload)
+            yield self.manager.message(site, request, payload)
 
-    def _deliveries(self, change: bytes) -> Iterator[tuple[str, ModelRef, bytes]]:
+    def _deliveries(self, update: bytes) -> Iterator[tuple[str, ModelRef, bytes]]:
         """Every site is taken to have kept up, until it says that it needs the whole model."""
         digest, whole = self.progress.model, b""
-        for site in self.roster.due:
-            if self.roster.links[site].needs_model:
+        for site in self.manager.due:
+            if self.manager.links[site].needs_model:
                 whole = whole or codec.encode_whole(self.state.weights)
                 yield site, ModelRef(digest=digest, payload="whole"), whole
-            elif change:
+            elif update:
                 yield (
                     site,
                     ModelRef(digest=digest, payload="change", base=self.progress.base),
-                    change,
+                    update,
                 )
             else:
                 yield site, ModelRef(digest=digest), b""
@@ -127,14 +127,14 @@ class CompressedRounds(Strategy):
         training = self.progress.stage < len(self.plan.stages)
         if not isinstance(reply, Trained | Evaluated) or isinstance(reply, Trained) != training:
             raise Refusal(Code.MALFORMED)
-        if not is_declared(reply.figures, self._figure_names):
+        if not is_declared(reply.figures, self._metric_names):
             raise Refusal(Code.MALFORMED)
         if isinstance(reply, Trained) and reply.effort:
             if not self.trains:
                 raise Refusal(Code.MALFORMED)
-            self._screen_change(site, reply, payload)
+            self._screen_update(site, reply, payload)
 
-    def _screen_change(self, site: str, reply: Trained, payload: bytes) -> None:
+    def _screen_update(self, site: str, reply: Trained, payload: bytes) -> None:
         self._sizes[site] = measure(self.progress.part, payload, self.settings)
 
     def review(self, sites: Iterable[str]) -> list[str]:
@@ -144,13 +144,15 @@ class CompressedRounds(Strategy):
     def complete(self, exchange: Exchange, tick: Tick) -> None:
         """Take any further steps that a round needs, and note in `exchange` who fell out."""
 
-    def _changes(self, efforts: Mapping[str, Effort], payloads: Mapping[str, bytes]) -> Changes:
-        annotated = [self.progress.fingerprints[site].annotated for site in efforts]
-        return Changes(
-            list(efforts),
-            [(payloads[site], effort.patients) for site, effort in efforts.items()],
-            [self._sizes[site] for site in efforts],
-            aggregation.teachers_of(self.plan, annotated),
+    def _updates(
+        self, trainings: Mapping[str, TrainingStatistics], payloads: Mapping[str, bytes]
+    ) -> Updates:
+        annotated = [self.progress.fingerprints[site].annotated for site in trainings]
+        return Updates(
+            list(trainings),
+            [(payloads[site], effort.patients) for site, effort in trainings.items()],
+            [self._sizes[site] for site in trainings],
+            aggregation.annotating_sites_of(self.plan, annotated),
         )
 
     def aggregate_train(
@@ -163,7 +165,7 @@ class CompressedRounds(Strategy):
             self._judge()
         trained = {site: r for site, (r, _) in answers.items() if isinstance(r, Trained)}
         self.site_seconds = {site: reply.seconds for site, reply in trained.items()}
-        efforts = {site: reply.effort for site, reply in trained.items() if reply.effort}
+        trainings = {site: reply.effort for site, reply in trained.items() if reply.effort}
         progress.epsilon_spent |= {
             s: r.epsilon_spent for s, r in trained.items() if r.epsilon_spent
         }
@@ -171,23 +173,23 @@ class CompressedRounds(Strategy):
             return None, None
         progress.round += 1
         part = progress.part
-        changes = self._changes(efforts, {site: answers[site][1] for site in efforts})
-        if not changes.sites:  # The round was abandoned, or all budgets are spent.
+        updates = self._updates(trainings, {site: answers[site][1] for site in trainings})
+        if not updates.sites:  # The round was abandoned, or all budgets are spent.
             progress.base = None
             return ArrayRecord(), MetricRecord()
         combined = aggregation.combine(
-            part, changes.weighted, self.settings, state.momentum, changes.teachers
+            part, updates.weighted, self.settings, state.momentum, updates.annotating_sites
         )
-        change = codec.encode(part, combined, self.settings.quantisation_step, state.residual)
-        codec.apply(part, state.weights, change)
+        update = codec.encode(part, combined, self.settings.quantisation_step, state.residual)
+        codec.apply(part, state.weights, update)
         progress.base, progress.model = progress.model, codec.digest(state.weights)
-        progress.accepted |= dict.fromkeys(changes.sites, server_round)
-        progress.usual = aggregation.usual_size(changes.sizes, progress.usual)
-        progress.float32_bytes += 2 * 4 * part.size * len(changes.sites)
+        progress.accepted |= dict.fromkeys(updates.sites, server_round)
+        progress.usual = aggregation.usual_size(updates.sizes, progress.usual)
+        progress.float32_bytes += 2 * 4 * part.size * len(updates.sites)
         metrics = MetricRecord()
-        if losses := [(e.loss, e.patients) for e in efforts.values() if e.loss is not None]:
+        if losses := [(e.loss, e.patients) for e in trainings.values() if e.loss is not None]:
             metrics["loss"] = sum(loss * n for loss, n in losses) / sum(n for _, n in losses)
-        return wire.as_arrays(change), metrics
+        return wire.as_arrays(update), metrics
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
         self._read(replies)
@@ -195,7 +197,7 @@ class CompressedRounds(Strategy):
 
     def _read(self, replies: Iterable[Message]) -> dict[str, tuple[Reply, bytes]]:
         """In the order of the sites' names, so that sums never depend on who was first."""
-        found = {self.roster.site_of(m): wire.unpack(wire.REPLY, m.content) for m in replies}
+        found = {self.manager.site_of(m): wire.unpack(wire.REPLY, m.content) for m in replies}
         answers = dict(sorted(found.items()))
         self.figures = {
             site: reply.figures
@@ -206,7 +208,7 @@ class CompressedRounds(Strategy):
 
     def _judge(self) -> None:
         progress = self.progress
-        scores = {site: tally[SCORE] for site, tally in self.figures.items() if SCORE in tally}
+        scores = {site: sums[SCORE] for site, sums in self.figures.items() if SCORE in sums}
         candidate = Candidate(model=progress.model, round=progress.round, scores=scores)
         if not self.trains or scores:
             progress.best = better(progress.best, candidate)

@@ -18,7 +18,7 @@ from fedheart_server.run_folder import RunFolder
 DEMO_SITES = 3
 
 
-class Sources(Stored):
+class SiteSources(Stored):
     """Where the hospitals' data comes from. Without `data`, they hold phantoms."""
 
     data: tuple[Path, ...] = ()
@@ -31,14 +31,14 @@ class Sources(Stored):
 class _Setup(Stored):
     """It names data folders, so it is kept under `sites/`."""
 
-    sources: Sources
+    sources: SiteSources
     study: Study
     folders: dict[str, Path]
     """Each site's data, absolute or from the site's own folder."""
 
 
 @contextmanager
-def claimed(out: Path, sources: Sources) -> Iterator[None]:
+def claimed(out: Path, sources: SiteSources) -> Iterator[None]:
     """Hold `out` for one simulation, if it is new, empty or a simulation's already."""
     for data in sources.data:
         if not data.is_dir():
@@ -61,7 +61,7 @@ def claimed(out: Path, sources: Sources) -> Iterator[None]:
 
 
 def prepare(
-    out: Path, study: Study, sources: Sources, initial_model: Path | None
+    out: Path, study: Study, sources: SiteSources, initial_model: Path | None
 ) -> tuple[RunFolder, dict[str, Path]]:
     """Return the run, new or to be resumed, and each site's data folder."""
     if RunFolder.exists(out):
@@ -100,7 +100,7 @@ def prepare(
         raise
 
 
-def atlas_folder(out: Path, study: Study, sources: Sources) -> Path | None:
+def atlas_folder(out: Path, study: Study, sources: SiteSources) -> Path | None:
     """All sites share one. Phantom hospitals get phantom atlases."""
     if sources.data or not study.task_record.atlases:
         return sources.atlases
@@ -111,7 +111,7 @@ def _setup_file(out: Path) -> Path:
     return out / "sites" / ".simulation.json"
 
 
-def _gather(sites: Path, study: Study, sources: Sources) -> dict[str, Path]:
+def _gather(sites: Path, study: Study, sources: SiteSources) -> dict[str, Path]:
     from fedheart.data.cases import deal_out, index_cases
 
     if not sources.data:

@@ -18,11 +18,11 @@ import torch
 from torch import Tensor
 
 from fedheart.core.files import write_atomically
-from fedheart.core.metric_sums import Rows, tally_of
+from fedheart.core.metric_sums import Rows, sums_of
 from fedheart.core.store import Stored, read_record, write_record
 from fedheart.data.cases import Case, index_cases
 from fedheart.federation.summary import Summary
-from fedheart.metrics.baselines import MatrixRow, comparison, paired_figures
+from fedheart.metrics.baselines import MatrixRow, comparison, paired_metrics
 from fedheart.metrics.names import MEAN_DICE
 from fedheart.models.evaluation import evaluate
 from fedheart.models.hardware import pick_device
@@ -124,8 +124,8 @@ class Pooling:
         run = self._run
         summary = Summary.model_validate_json(run.summary.read_bytes())
         assert summary.baselines is not None
-        paired = tally_of(
-            paired_figures(summary.plan, row, pooled[site].get(patient, {}))
+        paired = sums_of(
+            paired_metrics(summary.plan, row, pooled[site].get(patient, {}))
             for site, rows in federated.items()
             for patient, row in rows.items()
         )

@@ -17,7 +17,7 @@ from fedheart.study.study import Study
 from fedheart_server.administration import create_server, invite
 from fedheart_server.home import ServerSettings
 from fedheart_server.run_folder import RunFolder
-from fedheart_server.simulation.folder import Sources, atlas_folder, claimed, prepare
+from fedheart_server.simulation.folder import SiteSources, atlas_folder, claimed, prepare
 from fedheart_server.simulation.processes import Children, threads_for_each
 from fedheart_server.watching import LIVE, follow, read_results, require_finished, show
 
@@ -36,7 +36,7 @@ _POLICY = {
 
 
 def simulate(
-    out: Path, study: Study, sources: Sources, device: str, initial_model: Path | None = None
+    out: Path, study: Study, sources: SiteSources, device: str, initial_model: Path | None = None
 ) -> RunFolder:
     """Run a study to its end in `out`, going on from wherever an earlier attempt stopped."""
     out = out.absolute()

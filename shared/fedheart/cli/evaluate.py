@@ -38,7 +38,7 @@ def evaluate(
         _check_free(out, data, overwrite)
     index = index_cases(data, label_values(labels))
 
-    from fedheart.core.metric_sums import tally_of
+    from fedheart.core.metric_sums import sums_of
     from fedheart.data.label_checks import surely_swapped
     from fedheart.federation.summary import Results
     from fedheart.models import evaluation
@@ -58,9 +58,9 @@ def evaluate(
         source = next(each for each in cases if each.name == worst.case)
         if why := surely_swapped(loaded.task.load(source, loaded.structures)):
             tell(f"Check the label values. In the reference of {source.name}, {why}.")
-    tally = tally_of(found.rows.values())
+    sums = sums_of(found.rows.values())
     patients = [(found.columns[patient], row) for patient, row in found.rows.items()]
-    tables = evaluation_tables(loaded.plan, tally) + loaded.task.clinic.local_tables(patients)
+    tables = evaluation_tables(loaded.plan, sums) + loaded.task.clinic.local_tables(patients)
     tables += exam_tables(loaded.plan, found.exams)
     if out:
         from fedheart.core.files import write_atomically
@@ -72,7 +72,7 @@ def evaluate(
             write_atomically(out / name, page, private=True)
         tell(f"Report, for this site's eyes only: {out / 'report.html'}")
     if json:
-        results = Results.of(tally, loaded.plan.learnt).model_dump(exclude={"figures"})
+        results = Results.of(sums, loaded.plan.learnt).model_dump(exclude={"figures"})
         extra = {"left_out": len(left_out), "tables": list(map(asdict, tables))}
         quality = quality_summary(loaded.plan, found.exams)
         print_json(results | extra | {"qc": quality, "per_patient": found.rows})

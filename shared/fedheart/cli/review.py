@@ -9,7 +9,7 @@ import typer
 from fedheart.cli.output import tell
 
 if TYPE_CHECKING:
-    from fedheart.review.session import Desk
+    from fedheart.review.session import ReviewSession
 
 
 def review(
@@ -20,13 +20,13 @@ def review(
     """Correct predictions in the browser."""
     from fedheart.review.serve import serve
 
-    def ready(url: str, desk: "Desk") -> None:
-        for fault in desk.faults:
+    def ready(url: str, session: "ReviewSession") -> None:
+        for fault in session.faults:
             tell(f"Left out: {fault}")
         tell("Open this address on this machine. Edits are saved as you go; Ctrl-C stops.")
         print(url, flush=True)
         if browser and sys.stdout.isatty():
-            _open(url, desk.folder.private / "open.html")
+            _open(url, session.folder.private / "open.html")
 
     serve(folder, port, ready)
 

@@ -41,7 +41,7 @@ class Moments(Record):
         )
 
 
-Tally = dict[str, Moments]
+MetricSums = dict[str, Moments]
 """Figures by name, such as `dice/lv`."""
 
 Row = Mapping[str, float]
@@ -51,21 +51,21 @@ Rows = dict[str, dict[str, float]]
 """Rows by patient. They stay at the site."""
 
 
-def pool(tallies: Iterable[Mapping[str, Moments]]) -> Tally:
+def pool(site_sums: Iterable[Mapping[str, Moments]]) -> MetricSums:
     """What one would get with all the tallies' patients in one place."""
-    pooled: Tally = {}
-    for tally in tallies:
-        for name, moments in tally.items():
+    pooled: MetricSums = {}
+    for sums in site_sums:
+        for name, moments in sums.items():
             pooled[name] = pooled[name] + moments if name in pooled else moments
     return pooled
 
 
-def under(prefix: str, tally: Tally) -> Tally:
+def under(prefix: str, sums: MetricSums) -> MetricSums:
     """The figures whose names begin with `prefix`, without it."""
-    return {name.removeprefix(prefix): m for name, m in tally.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): m for name, m in sums.items() if name.startswith(prefix)}
 
 
-def tally_of(rows: Iterable[Row]) -> Tally:
+def sums_of(rows: Iterable[Row]) -> MetricSums:
     return pool(
         {name: Moments(n=1, sum=value, sum_sq=value**2) for name, value in row.items()}
         for row in rows

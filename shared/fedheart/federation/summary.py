@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedheart import __version__
 from fedheart.core.config import Record
-from fedheart.core.metric_sums import Moments, Tally
+from fedheart.core.metric_sums import MetricSums, Moments
 from fedheart.metrics.baselines import Baselines
 from fedheart.metrics.names import MEAN_DICE, METRICS, MISTAKES, PATIENTS, SCORE
 from fedheart.study.fingerprint import Fingerprint
@@ -23,21 +23,21 @@ class Results(Record):
     """Of each patient's mean over the structures."""
     structures: dict[str, dict[str, int | float | None]]
     """Means over patients of each metric, and how many patients had it `missed` or `false`."""
-    figures: Tally
+    figures: MetricSums
     """The sums behind these and behind every other table."""
 
     @classmethod
-    def of(cls, tally: Tally, structures: Sequence[str]) -> Self:
+    def of(cls, sums: MetricSums, structures: Sequence[str]) -> Self:
         def figure(metric: str, name: str) -> int | float | None:
-            if (moments := tally.get(f"{metric}/{name}")) is None:
+            if (moments := sums.get(f"{metric}/{name}")) is None:
                 return None
             return round(moments.sum) if metric in MISTAKES else moments.mean
 
         return cls(
-            patients=tally[PATIENTS].n if PATIENTS in tally else None,
-            mean_dice=tally[MEAN_DICE].mean if MEAN_DICE in tally else None,
+            patients=sums[PATIENTS].n if PATIENTS in sums else None,
+            mean_dice=sums[MEAN_DICE].mean if MEAN_DICE in sums else None,
             structures={s: {m: figure(m, s) for m in METRICS + MISTAKES} for s in structures},
-            figures=tally,
+            figures=sums,
         )
 
 
@@ -48,7 +48,7 @@ class RoundSummary(Record):
     sites: dict[str, str]
     """For each site that was asked, `accepted`, or the code that says why not."""
     loss: float | None
-    validation: Tally = Field(default_factory=dict)
+    validation: MetricSums = Field(default_factory=dict)
     """Pooled figures of the model after this round, where it was validated."""
     seconds: float
     site_seconds: dict[str, float] = Field(default_factory=dict)

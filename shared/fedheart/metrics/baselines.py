@@ -4,12 +4,12 @@ import math
 from typing import Literal, Self
 
 from fedheart.core.config import Record
-from fedheart.core.metric_sums import Moments, Row, Tally
+from fedheart.core.metric_sums import MetricSums, Moments, Row
 from fedheart.metrics.names import BASELINE, CORRECT, GAIN, IMPROVED, headlines
 from fedheart.study.plan import Plan
 
 
-def paired_figures(plan: Plan, own: Row, baseline: Row) -> dict[str, float]:
+def paired_metrics(plan: Plan, own: Row, baseline: Row) -> dict[str, float]:
     """One patient's share of the comparison."""
     figures: dict[str, float] = {}
     for name in headlines(plan):
@@ -35,11 +35,11 @@ class Paired(Record):
     """Two-sided: the paired t test for Dice, and McNemar's exact test for diagnoses."""
 
     @classmethod
-    def of(cls, tally: Tally, name: str) -> Self | None:
-        if not all(kind + name in tally for kind in (BASELINE, GAIN, IMPROVED)):
+    def of(cls, sums: MetricSums, name: str) -> Self | None:
+        if not all(kind + name in sums for kind in (BASELINE, GAIN, IMPROVED)):
             return None
-        baseline, gain = tally[BASELINE + name], tally[GAIN + name]
-        improved = round(tally[IMPROVED + name].sum)
+        baseline, gain = sums[BASELINE + name], sums[GAIN + name]
+        improved = round(sums[IMPROVED + name].sum)
         return cls(
             patients=gain.n,
             baseline=baseline.mean,
@@ -51,9 +51,9 @@ class Paired(Record):
         )
 
 
-def comparison(plan: Plan, tally: Tally) -> dict[str, Paired]:
+def comparison(plan: Plan, sums: MetricSums) -> dict[str, Paired]:
     """By headline, such as `mean_dice`."""
-    return {name: paired for name in headlines(plan) if (paired := Paired.of(tally, name))}
+    return {name: paired for name in headlines(plan) if (paired := Paired.of(sums, name))}
 
 
 def _paired_t(gain: Moments) -> float | None:

@@ -6,7 +6,7 @@ PATIENTS = "patients"
 """1 for each patient."""
 SCORE = "score"
 """What a stage's model is chosen on. Higher is better."""
-DOUBT = "doubt"
+UNCERTAINTY = "doubt"
 """The dropout samples' summed disagreement for each labelled voxel."""
 MEAN_DICE = "mean_dice"
 """A patient's mean over the structures."""
@@ -40,9 +40,9 @@ def headlines(plan: Plan) -> tuple[str, ...]:
     return MEAN_DICE, *(f"dice/{name}" for name in plan.learnt), CORRECT
 
 
-def figure_names(plan: Plan) -> frozenset[str]:
+def metric_names(plan: Plan) -> frozenset[str]:
     return frozenset(
-        {PATIENTS, SCORE, DOUBT, MEAN_DICE, CORRECT}
+        {PATIENTS, SCORE, UNCERTAINTY, MEAN_DICE, CORRECT}
         | {f"{metric}/{name}" for metric in METRICS + MISTAKES for name in plan.structures}
         | {f"{PROPAGATED}/{name}" for name in plan.structures if plan.task_record.atlases}
         | {confusion(a, b) for a in plan.diagnoses for b in (*plan.diagnoses, NO_ANSWER)}
@@ -53,5 +53,5 @@ def figure_names(plan: Plan) -> frozenset[str]:
             for value in values
             for name in headlines(plan)
         }
-        | plan.task_record.clinic.figure_names(plan.structures)
+        | plan.task_record.clinic.metric_names(plan.structures)
     )

@@ -9,7 +9,7 @@ from fedheart.study.plan import Plan
 from fedheart.study.task import Task
 
 
-def subgroup_figures(plan: Plan, columns: Columns, row: Row) -> dict[str, float]:
+def subgroup_metrics(plan: Plan, columns: Columns, row: Row) -> dict[str, float]:
     """A patient's headlines again, under each of the plan's subgroups that they belong to."""
     return {
         in_subgroup(column, value, name): row[name]

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from fedheart.core.metric_sums import Row, tally_of
+from fedheart.core.metric_sums import Row, sums_of
 
 if TYPE_CHECKING:
     from fedheart.data.scans import Scan
@@ -84,9 +84,9 @@ def _errors(clinic: Clinic, references: Sequence[Reference]) -> dict[str, float]
     """The model may have trained on some of them, whom it then fits too well. So no error is
     taken to be smaller than it is among the others."""
     rows = [each.figures for each in references]
-    enough = {name: m for name, m in tally_of(rows).items() if m.n >= FEWEST_PATIENTS}
+    enough = {name: m for name, m in sums_of(rows).items() if m.n >= FEWEST_PATIENTS}
     errors = clinic.calibrate(enough)
-    unseen = clinic.calibrate(tally_of(each.figures for each in references if each.held_out))
+    unseen = clinic.calibrate(sums_of(each.figures for each in references if each.held_out))
     return {
         key: max(value, unseen.get(key, 0)) if key.endswith("/error") else value
         for key, value in errors.items()

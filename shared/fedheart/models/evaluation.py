@@ -16,18 +16,18 @@ from fedheart.data.scans import Scan
 from fedheart.metrics import score_labels
 from fedheart.metrics.names import (
     CORRECT,
-    DOUBT,
     MEAN_DICE,
     METRICS,
     MISTAKES,
     NO_ANSWER,
     PATIENTS,
+    UNCERTAINTY,
     confusion,
 )
 from fedheart.models.calibration import Protocol, Reference, for_exam
 from fedheart.models.inference import Prediction
 from fedheart.models.model import Model
-from fedheart.models.out_of_distribution import doubt_of
+from fedheart.models.out_of_distribution import uncertainty_of
 from fedheart.models.quality_control import control_quality
 from fedheart.study.clinic import Calibration, Comparison
 from fedheart.study.plan import Plan
@@ -251,10 +251,10 @@ def _row(
             annotated = loaded.annotated.intersection(model.plan.learnt)
             comparisons.append(Comparison(predicted, loaded.labels, annotated, frame))
     row = {PATIENTS: 1.0, **_scores(judged)}
-    if (doubt := doubt_of([each.prediction for each in judged])) is not None:
-        row[DOUBT] = doubt
+    if (doubt := uncertainty_of([each.prediction for each in judged])) is not None:
+        row[UNCERTAINTY] = doubt
     if comparisons:
-        row |= model.task.clinic.figures(comparisons, columns, calibration)
+        row |= model.task.clinic.metrics(comparisons, columns, calibration)
     classes = model.plan.diagnoses
     if recorded := model.task.diagnosis_of(columns, classes):
         probabilities = judged[0].prediction.diagnosis or model.classify(

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedheart.metrics.names import DOUBT
+from fedheart.metrics.names import UNCERTAINTY
 from fedheart.study.quality import Concern
 
 if TYPE_CHECKING:
-    from fedheart.core.metric_sums import Tally
+    from fedheart.core.metric_sums import MetricSums
     from fedheart.data.scans import Scan
     from fedheart.models.inference import Prediction
     from fedheart.models.model import Model
@@ -26,25 +26,25 @@ MAX_SPACING_RATIO = 2.5
 """Between a scan's voxels and the typical ones, either way. Protocols differ by up to about 2."""
 FEWEST_SLICES_OF_A_STACK = 3
 FEWEST_PATIENTS = 3
-DOUBT_RATIO, DOUBT_DEVIATIONS = 2.5, 4
+UNCERTAINTY_RATIO, UNCERTAINTY_DEVIATIONS = 2.5, 4
 """Doubt is far above the validation patients' when it is beyond both."""
-DOUBT_OF_ANY_MODEL = 1.0
+UNCERTAINTY_OF_ANY_MODEL = 1.0
 """Too much, whatever the model carries of its validation patients."""
 
 
-def doubt_of(predictions: Sequence[Prediction]) -> float | None:
+def uncertainty_of(predictions: Sequence[Prediction]) -> float | None:
     """The dropout samples' summed disagreement for each labelled voxel; None with no labels."""
     labelled = sum(int(np.count_nonzero(each.labels)) for each in predictions)
     spread = sum(float(each.uncertainty.sum(dtype=np.float32)) for each in predictions)
     return spread / labelled if labelled else None
 
 
-def calibration_of(plan: Plan, validation: Tally) -> dict[str, float]:
+def calibration_of(plan: Plan, validation: MetricSums) -> dict[str, float]:
     """What a model keeps of its validation patients: their errors, and its doubt about them."""
     calibration = plan.task_record.clinic.calibrate(validation)
-    doubt = validation.get(DOUBT)
+    doubt = validation.get(UNCERTAINTY)
     if doubt and doubt.n >= FEWEST_PATIENTS and doubt.sd:
-        return calibration | {f"{DOUBT}/mean": doubt.mean, f"{DOUBT}/sd": doubt.sd}
+        return calibration | {f"{UNCERTAINTY}/mean": doubt.mean, f"{UNCERTAINTY}/sd": doubt.sd}
     return calibration
 
 
@@ -56,7 +56,7 @@ def unfamiliar(model: Model, predictions: Sequence[Prediction]) -> tuple[str, ..
 def concerns_of(model: Model, predictions: Sequence[Prediction]) -> tuple[Concern, ...]:
     """Those differences, as quality control weighs them."""
     signs = [sign for each in predictions for sign in _of_scan(model.plan, each.scan)]
-    signs += _of_answer(doubt_of(predictions), model.calibration)
+    signs += _of_answer(uncertainty_of(predictions), model.calibration)
     return tuple(dict.fromkeys(signs))
 
 
@@ -89,12 +89,12 @@ def _of_scan(plan: Plan, scan: Scan) -> Iterator[Concern]:
 
 
 def _of_answer(doubt: float | None, calibration: Mapping[str, float]) -> Iterator[Concern]:
-    usual, sd = (calibration.get(f"{DOUBT}/{name}", math.inf) for name in ("mean", "sd"))
+    usual, sd = (calibration.get(f"{UNCERTAINTY}/{name}", math.inf) for name in ("mean", "sd"))
     if doubt is None:
         yield Concern("fail", "The model found none of its structures.")
-    elif doubt > DOUBT_OF_ANY_MODEL:
+    elif doubt > UNCERTAINTY_OF_ANY_MODEL:
         yield Concern("fail", "The model is unsure of more than it labelled.")
-    elif doubt > max(DOUBT_RATIO * usual, usual + DOUBT_DEVIATIONS * sd):
+    elif doubt > max(UNCERTAINTY_RATIO * usual, usual + UNCERTAINTY_DEVIATIONS * sd):
         times = f"{doubt / usual:.1f} times"
         yield Concern("check", f"The model is {times} as unsure as on its validation patients.")
 

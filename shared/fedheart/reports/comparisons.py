@@ -45,12 +45,12 @@ def site_scores(summary: Summary) -> Table:
 
 
 def subgroups(summary: Summary) -> Table:
-    plan, tally, rows = summary.plan, summary.test.figures, []
+    plan, sums, rows = summary.plan, summary.test.figures, []
     others = [f"dice/{name}" for name in plan.learnt] + [CORRECT] * bool(plan.diagnoses)
     for column, values in plan.subgroups.items():
         for value in values:
-            if dice := tally.get(in_subgroup(column, value, MEAN_DICE)):
-                rest = (mean_text(tally.get(in_subgroup(column, value, name))) for name in others)
+            if dice := sums.get(in_subgroup(column, value, MEAN_DICE)):
+                rest = (mean_text(sums.get(in_subgroup(column, value, name))) for name in others)
                 cells = str(dice.n), mean_text(dice), dice_interval_text(dice), *rest
                 rows.append((column, value, *cells))
     titles = [headline_title(name).removeprefix("Dice, ") for name in others]
@@ -109,7 +109,7 @@ def simulated_tables(baselines: Baselines) -> list[Table]:
 
 def agreements(summary: Summary) -> Iterator[Forest]:
     """Bland and Altman's bias and limits, which need no patient's own value."""
-    tallies = {name: site.test.figures for name, site in summary.sites.items()}
+    site_sums = {name: site.test.figures for name, site in summary.sites.items()}
     for each in summary.plan.task_record.clinic.agreements():
         spans = [
             Span(
@@ -120,8 +120,8 @@ def agreements(summary: Summary) -> Iterator[Forest]:
                 if (sd := error.sd) is None
                 else (error.mean - 1.96 * sd, error.mean + 1.96 * sd),
             )
-            for name, tally in [*tallies.items(), (ALL_SITES, summary.test.figures)]
-            if (error := tally.get(each.error))
+            for name, sums in [*site_sums.items(), (ALL_SITES, summary.test.figures)]
+            if (error := sums.get(each.error))
         ]
         if spans:
             yield forest(each.title, spans, "Model less reference")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.federation.summary import Results
 from fedheart.metrics.names import MEAN_DICE
 from fedheart.models.evaluation import ExamScore
@@ -18,7 +18,7 @@ def quality_summary(plan: Plan, exams: Sequence[ExamScore]) -> dict[str, Any]:
     """As `evaluate --json` gives it."""
     summary: dict[str, Any] = {"exams": len(exams)}
     for qc, own in _by_quality(exams).items():
-        scores = Results.of(tally_of(exam.scores for exam in own), plan.learnt)
+        scores = Results.of(sums_of(exam.scores for exam in own), plan.learnt)
         summary[qc] = {"exams": len(own), "share": len(own) / len(exams)}
         summary[qc] |= scores.model_dump(include={"mean_dice", "structures"})
     summary["per_exam"] = [
@@ -50,7 +50,7 @@ def _table(title: str, plan: Plan, groups: Groups, note: str) -> Table:
     names = [MEAN_DICE, *each] if 1 < len(each) <= MOST_DICE_CARDS else [MEAN_DICE]
     total, rows = sum(map(len, groups.values())), []
     for group, exams in groups.items():
-        tally = tally_of(exam.scores for exam in exams)
-        means = (mean_text(tally.get(name)) for name in names)
+        sums = sums_of(exam.scores for exam in exams)
+        means = (mean_text(sums.get(name)) for name in names)
         rows.append((group, str(len(exams)), f"{len(exams) / total:.0%}", *means))
     return Table(title, (title, "Exams", "Share", *map(headline_title, names)), tuple(rows), note)

@@ -65,7 +65,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Chart:
+class VolumeChart:
     """Volume against frame, inside a box of `size`."""
 
     size: tuple[int, int]
@@ -74,7 +74,7 @@ class Chart:
     y_ticks: list[tuple[int, float]]
 
 
-def volume_chart(findings: Findings, colours: Mapping[str, str]) -> Chart | None:
+def volume_chart(findings: Findings, colours: Mapping[str, str]) -> VolumeChart | None:
     """None without a cine: a line between ED and ES would show volumes that nobody measured."""
     curves = {k: ml for k, ml in findings.curves_ml.items() if np.count_nonzero(ml) > 2}
     if not curves:
@@ -89,7 +89,7 @@ def volume_chart(findings: Findings, colours: Mapping[str, str]) -> Chart | None
     def at(frame: int, ml: float) -> tuple[float, float]:
         return round(width * frame / (frames - 1), 1), round(height * (1 - ml / top), 1)
 
-    return Chart(
+    return VolumeChart(
         CHART_SIZE,
         [
             Curve(

@@ -37,7 +37,7 @@ class Acceptance(Record):
     qc_reasons: tuple[str, ...] = ()
 
 
-class Refusal(Record):
+class RefusedInput(Record):
     """An input that gave no result. It has a row in the cohort table all the same."""
 
     format_version: int = FORMAT_VERSION

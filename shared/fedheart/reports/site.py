@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedheart.core.metric_sums import Row, Tally, tally_of
+from fedheart.core.metric_sums import MetricSums, Row, sums_of
 from fedheart.core.spreadsheet import safe_csv
 from fedheart.data.cases import LeftOut
 from fedheart.metrics.names import BASELINE, CORRECT, MEAN_DICE, SUBGROUP
@@ -30,18 +30,18 @@ def site_pages(
     """By file name, all that a site keeps for people to read."""
     clinic, rows = plan.task_record.clinic, evaluation.rows
     patients = [(evaluation.columns[patient], row) for patient, row in rows.items()]
-    tally, colours = tally_of(rows.values()), colours_of(clinic, plan.structures)
+    sums, colours = sums_of(rows.values()), colours_of(clinic, plan.structures)
     page = render(
         "fedheart.reports",
         "site.html",
         title=title,
         plan=plan,
         rows=rows,
-        cards=dice_cards(plan, tally),
+        cards=dice_cards(plan, sums),
         tests=local_tests(plan, patients),
-        tables=evaluation_tables(plan, tally) + exam_tables(plan, evaluation.exams),
+        tables=evaluation_tables(plan, sums) + exam_tables(plan, evaluation.exams),
         clinical_tests=clinic.local_tables(patients),
-        agreements=list(_agreements(plan, list(rows.values()), tally)),
+        agreements=list(_agreements(plan, list(rows.values()), sums)),
         colours=colours,
         worst=[(each, *_pictures(plan, each, colours)) for each in evaluation.worst],
         patients=_patients(plan, evaluation),
@@ -65,9 +65,9 @@ def _pictures(plan: Plan, example: Example, colours: dict[str, str]) -> tuple[in
     return z + 1, [tile(pixels, t, 0, colours) for t in range(2)]
 
 
-def _agreements(plan: Plan, rows: Sequence[Row], tally: Tally) -> Iterator[Chart]:
+def _agreements(plan: Plan, rows: Sequence[Row], sums: MetricSums) -> Iterator[Chart]:
     for each in plan.task_record.clinic.agreements():
-        error = tally.get(each.error)
+        error = sums.get(each.error)
         if error is None or error.sd is None:
             continue
         measured = [row for row in rows if each.error in row]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betaincinv
 
-from fedheart.core.metric_sums import Moments, Tally
+from fedheart.core.metric_sums import MetricSums, Moments
 from fedheart.metrics.names import CORRECT, MEAN_DICE, NO_ANSWER, PROPAGATED, confusion
 from fedheart.study.clinic import Table
 from fedheart.study.plan import Plan
@@ -24,12 +24,12 @@ _COLUMNS = {
 }
 
 
-def evaluation_tables(plan: Plan, tally: Tally) -> list[Table]:
+def evaluation_tables(plan: Plan, sums: MetricSums) -> list[Table]:
     return [
-        *_segmentation(plan.structures, tally),
-        *_propagation(plan.structures, tally),
-        *plan.task_record.clinic.tables(tally),
-        *_diagnosis(plan.diagnoses, tally),
+        *_segmentation(plan.structures, sums),
+        *_propagation(plan.structures, sums),
+        *plan.task_record.clinic.tables(sums),
+        *_diagnosis(plan.diagnoses, sums),
     ]
 
 
@@ -46,14 +46,14 @@ def headline_title(name: str) -> str:
     return titles.get(name) or name.replace("dice/", "Dice, ")
 
 
-def dice_cards(plan: Plan, tally: Tally) -> list[Card]:
+def dice_cards(plan: Plan, sums: MetricSums) -> list[Card]:
     """The mean, and each structure if they are few."""
     each = [f"dice/{name}" for name in plan.learnt]
     names = [MEAN_DICE, *each] if 1 < len(each) <= MOST_DICE_CARDS else [MEAN_DICE]
     return [
         (headline_title(name), mean_text(dice), f"95% interval {dice_interval_text(dice)}")
         for name in names
-        if (dice := tally.get(name))
+        if (dice := sums.get(name))
     ]
 
 
@@ -63,9 +63,9 @@ def dice_interval_text(moments: Moments | None) -> str:
     return f"{max(interval[0], 0):.3f} to {min(interval[1], 1):.3f}"
 
 
-def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
+def _segmentation(structures: Sequence[str], sums: MetricSums) -> list[Table]:
     def count(name: str) -> str:
-        return f"{tally[name].sum:.0f}" if name in tally else UNKNOWN
+        return f"{sums[name].sum:.0f}" if name in sums else UNKNOWN
 
     rows = tuple(
         (
@@ -74,12 +74,12 @@ def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
             mean_text(dice),
             UNKNOWN if dice.sd is None else f"{dice.sd:.3f}",
             dice_interval_text(dice),
-            *(mean_text(tally.get(f"{key}/{name}"), d) for key, (_, d) in _COLUMNS.items()),
+            *(mean_text(sums.get(f"{key}/{name}"), d) for key, (_, d) in _COLUMNS.items()),
             count(f"missed/{name}"),
             count(f"false/{name}"),
         )
         for name in structures
-        if (dice := tally.get(f"dice/{name}"))
+        if (dice := sums.get(f"dice/{name}"))
     )
     titles = [title for title, _ in _COLUMNS.values()]
     header = ("Structure", "Patients", "Dice", "SD", "95% interval", *titles, "Missed", "False")
@@ -90,25 +90,25 @@ def _segmentation(structures: Sequence[str], tally: Tally) -> list[Table]:
     return [Table("Segmentation", header, rows, note)] if rows else []
 
 
-def _propagation(structures: Sequence[str], tally: Tally) -> list[Table]:
+def _propagation(structures: Sequence[str], sums: MetricSums) -> list[Table]:
     rows = tuple(
-        (name, mean_text(dice), mean_text(tally.get(f"dice/{name}")))
+        (name, mean_text(dice), mean_text(sums.get(f"dice/{name}")))
         for name in structures
-        if (dice := tally.get(f"{PROPAGATED}/{name}"))
+        if (dice := sums.get(f"{PROPAGATED}/{name}"))
     )
     header = ("Structure", "Dice of propagation alone", "Dice of the model")
     note = "Propagation is told the diagnosis, to choose its atlas. The model is not."
     return [Table("What the network adds to the atlases", header, rows, note)] if rows else []
 
 
-def confusion_counts(classes: Sequence[str], tally: Tally) -> np.ndarray:
+def confusion_counts(classes: Sequence[str], sums: MetricSums) -> np.ndarray:
     """Recorded by predicted, with a last column for no answer. A withheld row is all 0."""
-    cells = [[tally.get(confusion(a, b)) for b in (*classes, NO_ANSWER)] for a in classes]
+    cells = [[sums.get(confusion(a, b)) for b in (*classes, NO_ANSWER)] for a in classes]
     return np.array([[round(cell.sum) if cell else 0 for cell in row] for row in cells])
 
 
-def _diagnosis(classes: Sequence[str], tally: Tally) -> list[Table]:
-    counts, correct = confusion_counts(classes, tally), tally.get(CORRECT)
+def _diagnosis(classes: Sequence[str], sums: MetricSums) -> list[Table]:
+    counts, correct = confusion_counts(classes, sums), sums.get(CORRECT)
     right = f"Right for {correct.sum:.0f} of {correct.n} patients. " if correct else ""
     if not counts.any():
         note = "No site had enough patients of one diagnosis to let its row of the matrix out."

@@ -26,7 +26,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Grid:
+class MeasureGrid:
     """Measures with a row for each name and a column for each group, or turned if too wide."""
 
     groups: list[str]
@@ -37,7 +37,7 @@ def titled(measure: Measure) -> str:
     return f"{measure.name} ({measure.unit})" if measure.unit else measure.name
 
 
-def grid_of(findings: Findings) -> Grid:
+def grid_of(findings: Findings) -> MeasureGrid:
     """Rows in which nothing is known are left out."""
     measures = [measure for measure in findings.measures if measure.group]
     places = [(titled(measure), measure.group) for measure in measures]
@@ -47,7 +47,7 @@ def grid_of(findings: Findings) -> Grid:
     rows: dict[str, dict[str, Measure]] = {}
     for (down, across), measure in zip(places, measures, strict=True):
         rows.setdefault(down, {})[across] = measure
-    return Grid(
+    return MeasureGrid(
         groups,
         [
             (name, [_cell(row[group]) if group in row else Cell() for group in groups])

@@ -9,7 +9,7 @@ from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.core.spreadsheet import safe_csv
 from fedheart.data.cases import LeftOut
-from fedheart.reports.record import Refusal, Result
+from fedheart.reports.record import RefusedInput, Result
 from fedheart.results.folder import ResultsFolder
 
 Row = Mapping[str, Any]
@@ -74,7 +74,7 @@ def _lines(rows: Sequence[Row]) -> list[list[Any]]:
     return [header, *([row.get(key) for key in header] for row in rows)]
 
 
-def _first_columns(exam: Result | Refusal, status: str, qc: str | None, reasons: str) -> Row:
+def _first_columns(exam: Result | RefusedInput, status: str, qc: str | None, reasons: str) -> Row:
     return {
         "case": exam.name,
         "patient": exam.patient,
@@ -86,7 +86,7 @@ def _first_columns(exam: Result | Refusal, status: str, qc: str | None, reasons:
     }
 
 
-def _refused_row(refusal: Refusal) -> Row:
+def _refused_row(refusal: RefusedInput) -> Row:
     return _first_columns(refusal, "refused", "fail", refusal.reason)
 
 

@@ -12,7 +12,7 @@ from fedheart.data.scans import ScanRef, find_scans
 from fedheart.data.scans.formats import stem_of
 from fedheart.data.scans.labels import is_marked
 from fedheart.data.scans.scan import reading, safe_name
-from fedheart.reports.record import Refusal
+from fedheart.reports.record import RefusedInput
 from fedheart.results.folder import ResultsFolder
 from fedheart.study.clinic import Clinic
 
@@ -35,9 +35,9 @@ class Exam:
         parts = ("" if facts.number is None else str(facts.number), facts.description)
         return ", ".join(filter(None, parts)) or None
 
-    def refusal(self, reason: str) -> Refusal:
+    def refusal(self, reason: str) -> RefusedInput:
         facts = self.scans[0].series
-        return Refusal(
+        return RefusedInput(
             name=self.name,
             reason=reason,
             patient=self.patient,
@@ -49,7 +49,7 @@ class Exam:
 @dataclass
 class Found:
     exams: list[Exam] = field(default_factory=list)
-    refused: list[Refusal] = field(default_factory=list)
+    refused: list[RefusedInput] = field(default_factory=list)
     passed_over: list[LeftOut] = field(default_factory=list)
     """What lies among the inputs and is not to be measured, such as an exam's other series."""
 
@@ -74,7 +74,7 @@ def find_exams(inputs: Iterable[Path], clinic: Clinic, *, series: str | None = N
                 here = _in_folder(path, found) if path.is_dir() else _in_file(path, read)
         except FedheartError as error:
             name = path.name if names[path.name] == 1 else str(path)
-            found.refused.append(Refusal(name=name, reason=str(error)))
+            found.refused.append(RefusedInput(name=name, reason=str(error)))
             continue
         for exam in here:
             scan = exam.scans[0]
@@ -146,7 +146,7 @@ def _in_file(path: Path, read: Mapping[str, Name]) -> list[Exam]:
 
 def _in_folder(folder: Path, found: Found) -> list[Exam]:
     index = index_cases(folder, labels=False)
-    found.refused += (Refusal(name=name, reason=reason) for name, reason in index.left_out)
+    found.refused += (RefusedInput(name=name, reason=reason) for name, reason in index.left_out)
     found.passed_over += index.passed_over
     exams = []
     for case in index.cases:

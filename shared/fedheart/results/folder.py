@@ -13,7 +13,7 @@ from typing import Any
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.data.scans.scan import reading
-from fedheart.reports.record import FORMAT_VERSION, Refusal, Result
+from fedheart.reports.record import FORMAT_VERSION, RefusedInput, Result
 
 _RESULT = "_result.json"
 
@@ -63,15 +63,15 @@ class ResultsFolder:
                 raise FedheartError(f"it was renamed or edited. Restore {result.name!r:.80}.")
         return result
 
-    def refusals(self) -> list[Refusal]:
+    def refusals(self) -> list[RefusedInput]:
         """The inputs that were refused, and have had no result since."""
         found = []
         for path in self.private.glob("refused/[!.]*.json"):
             with reading(path):
-                found.append(Refusal.model_validate(_known_format(path)))
+                found.append(RefusedInput.model_validate(_known_format(path)))
         return sorted(found, key=lambda refusal: refusal.name)
 
-    def note_refusal(self, refusal: Refusal) -> None:
+    def note_refusal(self, refusal: RefusedInput) -> None:
         write_atomically(self._refusal(refusal.name), refusal.model_dump_json(), private=True)
 
     def forget_refusal(self, name: str) -> None:

@@ -18,10 +18,10 @@ from fedheart.core.errors import FedheartError
 from fedheart.data.cases import LeftOut, clean_columns
 from fedheart.data.cases.columns import body_fault_in
 from fedheart.data.scans import Scan, label_paths
-from fedheart.models.out_of_distribution import doubt_of, unfamiliar
+from fedheart.models.out_of_distribution import uncertainty_of, unfamiliar
 from fedheart.models.quality_control import judge, withheld
 from fedheart.reports.pixels import Pixels, save_pixels
-from fedheart.reports.record import Refusal, Result, ScanRecord
+from fedheart.reports.record import RefusedInput, Result, ScanRecord
 from fedheart.results.cohort import write_cohort
 from fedheart.results.exams import Exam, find_exams
 from fedheart.results.folder import ResultsFolder
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @dataclass
 class Batch:
     results: list[Result] = field(default_factory=list)
-    failed: list[Refusal] = field(default_factory=list)
+    failed: list[RefusedInput] = field(default_factory=list)
     passed_over: list[LeftOut] = field(default_factory=list)
     """What lies among the inputs and is not to be measured, such as an exam's other series."""
 
@@ -97,7 +97,7 @@ def predict(
         finally:
             if batch.results or len(batch.failed) > unchanged:
                 faults = write_cohort(folder, overwrite=overwrite)
-                batch.failed += (Refusal(name=name, reason=reason) for name, reason in faults)
+                batch.failed += (RefusedInput(name=name, reason=reason) for name, reason in faults)
     return batch
 
 
@@ -148,7 +148,7 @@ def _predict_exam(
     elif model.plan.diagnoses:
         findings = findings.model_copy(update={"withheld": (*findings.withheld, "diagnosis")})
     series = exam.scans[0].series
-    doubt = doubt_of(predictions)
+    doubt = uncertainty_of(predictions)
     result = Result(
         name=exam.name,
         patient=exam.patient,

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fedheart.core.errors import FedheartError
 from fedheart.review.edits import EDITS
-from fedheart.review.session import Desk
+from fedheart.review.session import ReviewSession
 
 MAX_EDIT_BYTES = 16 << 20
 HEADERS = {
@@ -28,31 +28,31 @@ HEADERS = {
 }
 
 
-def review_app(desk: Desk, token: str) -> ASGIApp:
+def review_app(session: ReviewSession, token: str) -> ASGIApp:
     # Handlers call the desk on the event loop itself, which is what keeps edits in order.
     async def queue(request: Request) -> Response:
-        return JSONResponse(desk.queue())
+        return JSONResponse(session.queue())
 
     async def exam(request: Request) -> Response:
-        return JSONResponse(desk.exam(**request.path_params))
+        return JSONResponse(session.exam(**request.path_params))
 
     async def frame(request: Request) -> Response:
-        return Response(desk.frame(**request.path_params), media_type="application/octet-stream")
+        return Response(session.frame(**request.path_params), media_type="application/octet-stream")
 
     async def edit(request: Request) -> Response:
         if int(request.headers.get("content-length", MAX_EDIT_BYTES + 1)) > MAX_EDIT_BYTES:
             return PlainTextResponse("An edit must state its length, of at most 16 MiB.", 413)
         sent = EDITS.validate_json(await request.body())
-        return JSONResponse(desk.edit(request.path_params["name"], sent))
+        return JSONResponse(session.edit(request.path_params["name"], sent))
 
     async def accept(request: Request) -> Response:
-        return JSONResponse(desk.accept(**request.path_params))
+        return JSONResponse(session.accept(**request.path_params))
 
     async def reopen(request: Request) -> Response:
-        return JSONResponse(desk.reopen(**request.path_params))
+        return JSONResponse(session.reopen(**request.path_params))
 
     async def report(request: Request) -> Response:
-        return HTMLResponse(desk.report(**request.path_params))
+        return HTMLResponse(session.report(**request.path_params))
 
     routes = [
         Route("/exams", queue),

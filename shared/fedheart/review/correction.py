@@ -27,7 +27,7 @@ class Patch:
 
 
 @dataclass(frozen=True)
-class Change:
+class Effect:
     """What an edit does. Making it gives the change that undoes it."""
 
     columns: Mapping[str, str]
@@ -45,7 +45,7 @@ class Correction:
         # Held where the model chose them. Otherwise, trimming the ED frame would only make its
         # uncorrected neighbour the largest, and the correction would count for nothing.
         self.key_frames: KeyFrames = result.findings.key_frames
-        self.history: list[tuple[Edit, Change]] = []
+        self.history: list[tuple[Edit, Effect]] = []
         self._ids: set[str] = set()
         self._journal = Journal(folder.edits(name))
         for edit in self._journal.read():
@@ -80,8 +80,8 @@ class Correction:
                 return stack[z]
         raise FedheartError(f"There is no slice {z + 1} in frame {frame + 1}.")
 
-    def _record(self, edit: Edit, change: Change) -> None:
-        inverse = Change(self.columns, self.key_frames)
+    def _record(self, edit: Edit, change: Effect) -> None:
+        inverse = Effect(self.columns, self.key_frames)
         self.columns, self.key_frames = change.columns, change.key_frames
         if patch := change.patch:
             flat = self.plane(patch.frame, patch.slice).flat
@@ -93,8 +93,8 @@ class Correction:
             self.history.append((edit, inverse))
         self._ids.add(edit.id)
 
-    def _change_for(self, edit: Edit) -> Change:
-        same = Change(self.columns, self.key_frames)
+    def _change_for(self, edit: Edit) -> Effect:
+        same = Effect(self.columns, self.key_frames)
         match edit:
             case Paint():
                 return replace(same, patch=self._painted(edit))

@@ -12,12 +12,12 @@ from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.results.folder import ResultsFolder
 from fedheart.review.app import review_app
-from fedheart.review.session import Desk
+from fedheart.review.session import ReviewSession
 
 HOST = "127.0.0.1"
 
 
-def serve(path: Path, port: int, ready: Callable[[str, Desk], None]) -> None:
+def serve(path: Path, port: int, ready: Callable[[str, ReviewSession], None]) -> None:
     """Serve a results folder on `port`, or on a free one if it is 0, and tell `ready` the URL."""
     folder = ResultsFolder(path)
     if not folder.names():
@@ -25,21 +25,21 @@ def serve(path: Path, port: int, ready: Callable[[str, Desk], None]) -> None:
             f"{path} holds no results. Give the --out folder of `fedheart predict`."
         )
     with folder.locked():
-        desk = Desk(folder)
+        session = ReviewSession(folder)
         # Only a crash leaves this file. The same address then lets an open page carry on.
         address = folder.private / "address"
         listener, token = _resumed(address, port) or (_listen(port), secrets.token_urlsafe(24))
         port = listener.getsockname()[1]
         write_atomically(address, f"{port} {token}", private=True)
         config = uvicorn.Config(
-            review_app(desk, token),
+            review_app(session, token),
             log_level="warning",
             lifespan="off",
             ws="none",
             timeout_graceful_shutdown=5,
         )
         with listener, suppress(KeyboardInterrupt):
-            ready(f"http://{HOST}:{port}/{token}/", desk)
+            ready(f"http://{HOST}:{port}/{token}/", session)
             uvicorn.Server(config).run([listener])
         address.unlink(missing_ok=True)
 

@@ -23,7 +23,7 @@ URGENCY = {"fail": 0, "check": 1}
 Json = dict[str, Any]
 
 
-class Desk:
+class ReviewSession:
     """Not for several threads at once."""
 
     def __init__(self, folder: ResultsFolder) -> None:

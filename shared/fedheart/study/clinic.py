@@ -16,7 +16,7 @@ from fedheart.study.quality import Check
 if TYPE_CHECKING:
     import numpy as np
 
-    from fedheart.core.metric_sums import Tally
+    from fedheart.core.metric_sums import MetricSums
     from fedheart.data.scans import ScanRef
 
 Columns = Mapping[str, str]
@@ -25,7 +25,7 @@ Columns = Mapping[str, str]
 Patients = Sequence[tuple[Columns, Mapping[str, float]]]
 """Each patient's columns and figures."""
 
-Figure = tuple[str, float]
+Metric = tuple[str, float]
 Calibration = Mapping[str, float]
 Spacing = Sequence[float | None]
 
@@ -100,7 +100,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Part:
+class StructureGroup:
     """Structures that a reader drops from a slice, or restores, with one key."""
 
     name: str
@@ -166,7 +166,7 @@ class Clinic:
     joins_scans = False
     """Whether a patient's ED scan and ES scan make one exam."""
     questions: tuple[Question, ...] = ()
-    parts: tuple[Part, ...] = ()
+    parts: tuple[StructureGroup, ...] = ()
     concepts: Mapping[str, Concept] = {}
     """By measure key. Other measures get private codes."""
     procedure: Code = ("363679005", "SCT", "Imaging procedure")
@@ -174,7 +174,7 @@ class Clinic:
     """By structure, as #rrggbb."""
     feature_names: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
-    """Its quality control. Those that hold for any task are in `fedheart.models.quality_control`."""
+    """Its quality control, beside that of `fedheart.models.quality_control` for any task."""
     contour_checks: tuple[Check, ...] = ()
     """Those that need the labels alone. Review flags what they say, after each edit."""
     descriptive_verdicts: frozenset[str] = frozenset()
@@ -214,24 +214,24 @@ class Clinic:
         """The classifier's float32 input, scaled to about ±1, or None if the exam gives none."""
         return None
 
-    def figure_names(self, structures: Sequence[str]) -> frozenset[str]:
+    def metric_names(self, structures: Sequence[str]) -> frozenset[str]:
         """Every name that `figures` can give."""
         return frozenset()
 
-    def figures(
+    def metrics(
         self, comparisons: Sequence[Comparison], columns: Columns, calibration: Calibration
     ) -> dict[str, float]:
         """One patient's share of the evaluation. What cannot be had for them is left out."""
         return {}
 
-    def calibrate(self, tally: Tally) -> dict[str, float]:
+    def calibrate(self, sums: MetricSums) -> dict[str, float]:
         """What `assess` needs for intervals, from the figures of patients with references.
 
         A key that ends in `/error` holds the size of an error, where larger is more cautious.
         """
         return {}
 
-    def tables(self, tally: Tally) -> list[Table]:
+    def tables(self, sums: MetricSums) -> list[Table]:
         """The evaluation, from sums and counts. Tables with nothing to show are left out."""
         return []
 

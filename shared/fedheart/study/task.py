@@ -28,8 +28,8 @@ NETWORKS = {
     "linear": "fedheart.models.networks.linear:linear",
 }
 OBJECTIVES = {
-    "segmentation": "fedheart.training.segmentation:Segmentation",
-    "classification": "fedheart.training.classification:Classification",
+    "segmentation": "fedheart.training.segmentation:SegmentationObjective",
+    "classification": "fedheart.training.classification:ClassificationObjective",
 }
 SUBGROUPS: dict[str, tuple[str, ...]] = {
     "vendor": ("Canon", "GE", "Philips", "Samsung", "Siemens", "Toshiba"),

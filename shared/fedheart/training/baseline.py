@@ -16,7 +16,7 @@ from fedheart.recipe import CLASSIFIER
 from fedheart.study.plan import Plan, plan_for
 from fedheart.training.cohort import Cohort
 from fedheart.training.learner import Learner
-from fedheart.training.local import Alone
+from fedheart.training.local import LocalTraining
 
 SAVE_EVERY_S = 10
 """What a crash costs, beyond the round that was under way."""
@@ -35,11 +35,11 @@ class Baseline:
     memory_gb: float = math.inf
 
     @cached_property
-    def _alone(self) -> Alone:
+    def _alone(self) -> LocalTraining:
         # It never leaves, so it needs no noise.
         plan = self.plan.model_copy(update={"privacy": None})
         learner = Learner(plan, self.cohort, self.device, memory_gb=self.memory_gb)
-        alone = Alone(learner, self.start or initial_weights(self.plan))
+        alone = LocalTraining(learner, self.start or initial_weights(self.plan))
         alone.resume(self.checkpoint)
         self._saved_at = time.monotonic()
         return alone
@@ -60,7 +60,7 @@ class Baseline:
         self._keep(alone)
         return 0
 
-    def _keep(self, alone: Alone) -> None:
+    def _keep(self, alone: LocalTraining) -> None:
         plan, study, chosen = alone.learner.plan, self.cohort.study, alone.progress.chosen
         if plan.main_stage.name not in chosen:
             raise FedheartError("There is no training patient for a baseline.")

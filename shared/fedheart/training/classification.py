@@ -17,7 +17,7 @@ FEATURE_NOISE = 0.15
 """The segmenter errs more on new patients than on those it was trained on."""
 
 
-class Classification:
+class ClassificationObjective:
     """Each patient gives two examples: measured on the model's labels, and on the reference."""
 
     capturable = True

@@ -1,4 +1,4 @@
-"""Training on several devices, with one worker process for each (`replica`).
+"""Training on several devices, with one worker process for each (`ddp_worker`).
 
 The site's own process is not among them. It holds the state, hands it out for a round and takes
 the result back, so whatever befalls a worker, it can end them all and repeat the round.
@@ -44,7 +44,7 @@ _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "=lo", "NCCL_NET"
 
 
 @dataclass(frozen=True)
-class Team:
+class DdpGroup:
     devices: Sequence[torch.device]
     folder: Path
     """A private one, through which the state passes."""
@@ -68,7 +68,7 @@ class WorkerLost(Exception):
 class SharedStage(Stage):
     def __init__(
         self,
-        team: Team,
+        ddp: DdpGroup,
         model: Model,
         plan: StagePlan,
         cohort: Cohort,
@@ -76,8 +76,8 @@ class SharedStage(Stage):
         fitting: int,
     ) -> None:
         super().__init__(model, plan, cohort, proximal_mu, fitting)
-        self._folder = team.folder
-        self.devices = team.devices[: plan.batch_size if self.on_patches else 1]
+        self._folder = ddp.folder
+        self.devices = ddp.devices[: plan.batch_size if self.on_patches else 1]
         self.share = math.ceil(plan.batch_size / len(self.devices))
         self.workers: Workers | None = None
 

@@ -1,4 +1,4 @@
-"""A worker of a `team`: one device's share of each batch, under DistributedDataParallel.
+"""A worker of a `ddp`: one device's share of each batch, under DistributedDataParallel.
 
 It reads a brief, and then a line for each round, which it answers with its part of the loss.
 """

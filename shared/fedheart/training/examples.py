@@ -11,7 +11,7 @@ from fedheart.data.cases import Case
 from fedheart.models.hardware import memory_for_data
 from fedheart.models.model import Model
 from fedheart.training.cohort import Prepared
-from fedheart.training.patches import BYTES_PER_PIXEL, Batch, PatchBank
+from fedheart.training.patches import BYTES_PER_PIXEL, PatchBank, PatchBatch
 
 
 class Examples:
@@ -57,7 +57,7 @@ class Examples:
             self._own_banks[patient] = bank, torch.tensor(held, device=device)
         self.bank, self.held = self._own_banks[patient]
 
-    def draw(self, count: int) -> Batch:
+    def draw(self, count: int) -> PatchBatch:
         """A batch whose `cases` count through all of the cases, held or not."""
         assert self.bank is not None
         batch = self.bank.draw(count)

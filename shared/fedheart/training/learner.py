@@ -17,7 +17,7 @@ from fedheart.models.model import Model
 from fedheart.models.networks import build_networks, load_weights, weights_of
 from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
-from fedheart.training.ddp import SharedStage, Team
+from fedheart.training.ddp import DdpGroup, SharedStage
 from fedheart.training.memory_estimate import patches_that_fit
 from fedheart.training.stage import PrivateStage, Stage
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Trained:
+class RoundResult:
     loss: float
     """The mean over the round's steps."""
     steps: int
@@ -45,10 +45,10 @@ class Learner:
         device: torch.device,
         proximal_mu: float = 0,
         memory_gb: float = math.inf,
-        team: Team | None = None,
+        ddp: DdpGroup | None = None,
     ) -> None:
-        """A `team` shares each batch out. All else happens on `device`."""
-        self.plan, self.cohort, self.proximal_mu, self.team = plan, cohort, proximal_mu, team
+        """A `ddp` shares each batch out. All else happens on `device`."""
+        self.plan, self.cohort, self.proximal_mu, self.ddp = plan, cohort, proximal_mu, ddp
         self.memory_gb = min(memory_gb, memory_bytes(device) / 1e9)
         self.model = Model(plan, build_networks(plan, device), template=cohort.template)
         self._current: Stage | None = None
@@ -64,13 +64,13 @@ class Learner:
         """How many patients a change in this stage comes from. With none, do not train."""
         return self.stage(stage).objective.patients
 
-    def train(self, stage: int, round_index: int, seed: int) -> Trained:
+    def train(self, stage: int, round_index: int, seed: int) -> RoundResult:
         """Train one round. On a CPU, the same state and seed give the same weights.
 
         Under differential privacy the seed is not used: all that is random is secret.
         """
         loss = self.stage(stage).train(round_index, seed)
-        return Trained(loss, self.plan.stages[stage].steps_per_round, self.patients(stage))
+        return RoundResult(loss, self.plan.stages[stage].steps_per_round, self.patients(stage))
 
     def optimiser_state(self, stage: int) -> Weights:
         state = self.stage(stage).optimisers.state()
@@ -102,8 +102,8 @@ class Learner:
             arguments = self.model, plan, self.cohort, self.proximal_mu, fitting
             if self.plan.privacy:
                 self._current = PrivateStage(*arguments)
-            elif self.team:
-                self._current = SharedStage(self.team, *arguments)
+            elif self.ddp:
+                self._current = SharedStage(self.ddp, *arguments)
             else:
                 self._current = Stage(*arguments)
         return self._current

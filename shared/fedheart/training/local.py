@@ -26,7 +26,7 @@ def untracked(items: Sequence[Any], title: str) -> Iterable[Any]:
     return items
 
 
-def train_alone(
+def train_locally(
     learner: Learner,
     weights: Weights,
     *,
@@ -37,14 +37,14 @@ def train_alone(
 
     Returns the kept round by stage. A stage that no patient can serve is skipped, and is absent.
     """
-    alone = Alone(learner, weights, may_keep_start=may_keep_start)
+    alone = LocalTraining(learner, weights, may_keep_start=may_keep_start)
     while stage := alone.next_stage():
         for _ in track(range(stage.rounds), stage.name):
             alone.train_round()
     return alone.progress.chosen
 
 
-class Progress(Stored):
+class LocalProgress(Stored):
     model_config = ConfigDict(frozen=False)
 
     stage: int = 0
@@ -54,7 +54,7 @@ class Progress(Stored):
     chosen: dict[str, int] = Field(default_factory=dict)
 
 
-class Alone:
+class LocalTraining:
     """The loop, a round at a time.
 
     Each stage keeps its last round that scores about the best on the validation patients, if it
@@ -62,7 +62,7 @@ class Alone:
     """
 
     def __init__(self, learner: Learner, weights: Weights, *, may_keep_start: bool = False) -> None:
-        self.learner, self.stages, self.progress = learner, learner.plan.stages, Progress()
+        self.learner, self.stages, self.progress = learner, learner.plan.stages, LocalProgress()
         self._may_keep_start = may_keep_start
         self._best: Weights = {}
         learner.load(weights)
@@ -95,7 +95,7 @@ class Alone:
         if done == stage.rounds:
             learner.load(self._best)
             chosen = progress.chosen | {stage.name: progress.best_round}
-            self.progress, self._best = Progress(stage=index + 1, chosen=chosen), {}
+            self.progress, self._best = LocalProgress(stage=index + 1, chosen=chosen), {}
 
     def save(self, path: Path) -> None:
         learner, progress = self.learner, self.progress
@@ -105,7 +105,7 @@ class Alone:
     def resume(self, path: Path) -> None:
         """Go on from what `save` wrote, if it is there and whole."""
         with suppress(Damaged):
-            self.progress, groups = read_arrays(Progress, path)
+            self.progress, groups = read_arrays(LocalProgress, path)
             self.learner.load(groups["now"])
             self._best = groups.get("best", {})
             if self.progress.round:

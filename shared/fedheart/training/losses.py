@@ -15,7 +15,7 @@ MIN_LOG_DICE = 1e-4
 """A power below 1 is infinitely steep at 0, which a perfect Dice would reach."""
 
 
-class Agreement:
+class Overlap:
     """Of logits (batch, classes, ...) with labels (batch, 1, ...), from one softmax."""
 
     def __init__(self, logits: Tensor, labels: Tensor, annotated: Tensor) -> None:
@@ -40,13 +40,13 @@ class Agreement:
         return both.clamp(min=MIN_PROBABILITY).log()
 
 
-def dice_and_cross_entropy(found: Agreement) -> Tensor:
+def dice_and_cross_entropy(found: Overlap) -> Tensor:
     """Soft Dice over the batch, plus cross-entropy."""
     dice = (2 * found.shared.sum(0) + 1) / ((found.predicted + found.labelled).sum(0) + 1)
     return found.cross_entropy + (1 - dice).mean()
 
 
-def exponential_logarithmic(found: Agreement) -> Tensor:
+def exponential_logarithmic(found: Overlap) -> Tensor:
     """The mean of (-ln Dice)^0.3 over images and structures, plus cross-entropy.
 
     The Dice has no epsilon, with which a structure that most images lack would be pushed to

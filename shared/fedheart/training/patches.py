@@ -15,7 +15,7 @@ BYTES_PER_PIXEL = 3
 
 
 @dataclass(frozen=True)
-class Batch:
+class PatchBatch:
     images: Tensor
     """(batch, 1, *patch)."""
     labels: Tensor
@@ -60,7 +60,7 @@ class PatchBank:
             torch.tensor([[name in names for name in plan.structures] for names in known])
         )
 
-    def draw(self, count: int) -> Batch:
+    def draw(self, count: int) -> PatchBatch:
         settings, device = self.plan.augmentation, self.images.device
         picks = torch.searchsorted(self.thresholds, torch.rand(count, device=device))
         anywhere = self.sizes[picks] * torch.rand_like(self.sizes[picks])
@@ -71,7 +71,7 @@ class PatchBank:
         images = sample(self.images.index_select(0, picks)[:, None], grid, "bilinear")
         labels = sample(self.labels.index_select(0, picks)[:, None], grid, "nearest")
         images = channels_last(vary_intensities(images, settings))
-        return Batch(images, labels.long(), self.annotated[picks], self.cases[picks])
+        return PatchBatch(images, labels.long(), self.annotated[picks], self.cases[picks])
 
 
 def anatomy_centre(labels: Tensor, plan: Plan) -> Tensor:

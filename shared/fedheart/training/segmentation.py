@@ -15,10 +15,10 @@ from fedheart.models.model import Model
 from fedheart.recipe import SEGMENTER, StagePlan
 from fedheart.training.cohort import Cohort
 from fedheart.training.examples import Examples
-from fedheart.training.losses import LOSSES, Agreement
+from fedheart.training.losses import LOSSES, Overlap
 
 
-class Segmentation:
+class SegmentationObjective:
     capturable = True
 
     def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None:
@@ -37,7 +37,7 @@ class Segmentation:
         batch = self.examples.draw(count)
         with mixed_precision(self.model.device):
             logits = self.model.networks[SEGMENTER](batch.images)
-        return LOSSES[self.stage.loss](Agreement(logits, batch.labels, batch.annotated))
+        return LOSSES[self.stage.loss](Overlap(logits, batch.labels, batch.annotated))
 
     def validate(self) -> Rows:
         rows = {}

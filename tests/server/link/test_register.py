@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from fedheart.core.errors import FedheartError
-from fedheart_server.link.limits import RateLimit, RefusedError
+from fedheart_server.link.limits import LimitExceeded, RateLimit
 from fedheart_server.link.register import Register
 
 HOUR = timedelta(hours=1)
@@ -86,7 +86,7 @@ def test_each_caller_has_an_allowance_that_refills(monkeypatch):
         for count in range(100):
             try:
                 limit.charge(caller)
-            except RefusedError:
+            except LimitExceeded:
                 return count
         return None
 

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
-from fedheart.core.metric_sums import pool, tally_of
+from fedheart.core.metric_sums import pool, sums_of
 from fedheart.reports.tables import balanced_accuracy
 
 
 @given(st.lists(st.lists(st.floats(-100, 100), min_size=1, max_size=9), min_size=2, max_size=5))
 def test_pooled_figures_equal_those_of_all_patients_in_one_place(sites):
-    pooled = pool(tally_of({"x": value} for value in site) for site in sites)["x"]
+    pooled = pool(sums_of({"x": value} for value in site) for site in sites)["x"]
     values = np.concatenate(sites)
     assert (pooled.n, pooled.mean) == (len(values), pytest.approx(values.mean(), abs=1e-9))
     assert pooled.sd == pytest.approx(values.std(ddof=1), abs=1e-4)
@@ -19,9 +19,9 @@ def test_pooled_figures_equal_those_of_all_patients_in_one_place(sites):
 
 def test_the_interval_is_students():
     values = [0.91, 0.85, 0.95, 0.88]
-    interval = tally_of({"x": value} for value in values)["x"].interval()
+    interval = sums_of({"x": value} for value in values)["x"].interval()
     assert interval == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
-    assert tally_of([{"x": 1}])["x"].interval() is None
+    assert sums_of([{"x": 1}])["x"].interval() is None
 
 
 def test_balanced_accuracy_is_scikit_learns():

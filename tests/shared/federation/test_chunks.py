@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedheart.federation.transport import MAX_REQUEST_BYTES, chunks
-from fedheart.federation.transport.chunks import MAX_INLINE_BYTES, Arrival, ParcelError, pack
+from fedheart.federation.transport.chunks import MAX_INLINE_BYTES, ChunkError, IncomingMessage, pack
 from tests.echo import array_of, content, noise
 
 
@@ -28,7 +28,7 @@ def tree_of(*contents):
 
 
 def arrived(tree, contents):
-    arrival = Arrival(message_of(RecordDict()), tree)
+    arrival = IncomingMessage(message_of(RecordDict()), tree)
     for each in contents:
         arrival.add(get_object_id(each), each)
     assert not arrival.missing
@@ -41,11 +41,11 @@ def part(kind, body, child=b""):
 
 @pytest.mark.parametrize("size", [0, 1000, MAX_INLINE_BYTES - 500, MAX_INLINE_BYTES, 12_000_000])
 def test_a_message_arrives_as_it_left_in_parts_that_fit_a_request(size):
-    parcel = pack(message_of(content(noise(size), word="x")))
-    arrival = Arrival(parcel.envelope, parcel.tree)
+    chunked = pack(message_of(content(noise(size), word="x")))
+    arrival = IncomingMessage(chunked.envelope, chunked.tree)
     assert bool(arrival.missing) == (size >= MAX_INLINE_BYTES)
     for part_id in list(arrival.missing):
-        piece = parcel.parts[part_id].deflate()
+        piece = chunked.parts[part_id].deflate()
         assert len(piece) < MAX_REQUEST_BYTES - 1000
         arrival.add(part_id, piece)
     message = arrival.unpack()
@@ -54,36 +54,36 @@ def test_a_message_arrives_as_it_left_in_parts_that_fit_a_request(size):
 
 
 def test_a_part_that_does_not_match_its_hash_is_refused():
-    arrival = Arrival(message_of(RecordDict()), tree_of(b"promised"))
-    with pytest.raises(ParcelError, match="hash"):
+    arrival = IncomingMessage(message_of(RecordDict()), tree_of(b"promised"))
+    with pytest.raises(ChunkError, match="hash"):
         arrival.add(get_object_id(b"promised"), b"sent")
     assert arrival.missing
 
 
 def test_the_size_limit_holds_for_sender_and_receiver(monkeypatch):
     monkeypatch.setattr(chunks, "MAX_MESSAGE_BYTES", 1000)
-    with pytest.raises(ParcelError, match="limit"):
+    with pytest.raises(ChunkError, match="limit"):
         pack(message_of(RecordDict({"a": ArrayRecord({"a": Array(noise(1001))})})))
-    with pytest.raises(ParcelError, match="limit"):
+    with pytest.raises(ChunkError, match="limit"):
         arrived(tree_of(b"a" * 600, b"b" * 600), [b"a" * 600, b"b" * 600])
 
 
 def test_too_many_parts_are_refused():
     children = [ObjectTree(object_id=str(number)) for number in range(chunks.MAX_PARTS + 1)]
-    with pytest.raises(ParcelError, match="parts"):
-        Arrival(message_of(RecordDict()), ObjectTree(children=children))
+    with pytest.raises(ChunkError, match="parts"):
+        IncomingMessage(message_of(RecordDict()), ObjectTree(children=children))
 
 
 def test_an_array_that_repeats_one_chunk_past_the_limit_is_not_unpacked():
     chunk = part("ArrayChunk", bytes(1 << 20))
     header = {"dtype": "uint8", "shape": [1], "stype": "x", "arraychunk_ids": [0] * 1025}
     array = part("Array", json.dumps(header).encode(), chunk)
-    with pytest.raises(ParcelError, match="unpacks to over"):
+    with pytest.raises(ChunkError, match="unpacks to over"):
         arrived(tree_of(array, chunk), [array, chunk]).unpack()
 
 
 @given(st.sampled_from(["Array", "ArrayChunk", "RecordDict", "Message", "x y"]), st.binary())
 def test_any_other_bytes_are_malformed(kind, body):
     junk = part(kind, b"!" + body)
-    with pytest.raises(ParcelError, match="malformed"):
+    with pytest.raises(ChunkError, match="malformed"):
         arrived(tree_of(junk), [junk]).unpack()

@@ -2,12 +2,12 @@ import nibabel
 import numpy as np
 import pytest
 
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.data.cases import index_cases
 from fedheart.data.scans import nifti
 from fedheart.data.scans.nifti import read_nifti
 from fedheart.federation.summary import Results
-from fedheart.metrics.names import figure_names
+from fedheart.metrics.names import metric_names
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import Model
 from fedheart.models.model_file import save_model
@@ -38,9 +38,9 @@ def evaluated(folder, label_values, **patients):
 def test_a_missed_structure_lowers_the_mean_and_is_counted(tmp_path):
     no_rv = np.where(heart() == 1, 0, heart())
     rows = evaluated(tmp_path, LABELS, a=(heart(), heart()), b=(no_rv, heart())).rows
-    rv = Results.of(tally_of(rows.values()), PLAN.structures).structures["rv"]
+    rv = Results.of(sums_of(rows.values()), PLAN.structures).structures["rv"]
     assert (rv["dice"], rv["hd_mm"], rv["missed"], rv["false"]) == (0.5, 0, 1, 0)
-    assert set(rows["a"]) <= figure_names(PLAN)
+    assert set(rows["a"]) <= metric_names(PLAN)
 
 
 def test_a_patient_whom_the_model_cannot_classify_counts_as_wrong(hospital):
@@ -62,7 +62,7 @@ def test_distances_are_in_millimetres(tmp_path):
 def test_a_structure_that_the_site_does_not_label_is_not_a_false_one(tmp_path):
     no_myo = np.where(heart() == 2, 0, heart())
     rows = evaluated(tmp_path, {"rv": 1, "lv": 3}, a=(heart(), no_myo)).rows
-    results = Results.of(tally_of(rows.values()), PLAN.structures)
+    results = Results.of(sums_of(rows.values()), PLAN.structures)
     assert results.structures["lv"]["dice"] == 1
     assert set(results.structures["myo"].values()) == {None}
 

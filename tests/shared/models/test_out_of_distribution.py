@@ -8,7 +8,7 @@ import pytest
 
 from fedheart import Scan, read_scan, unfamiliar
 from fedheart.cli.predict import predict
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.models.out_of_distribution import calibration_of
 from fedheart.study.fingerprint import Geometry
 from tests import dicom_files
@@ -46,7 +46,7 @@ def test_doubt_is_judged_against_the_validation_patients():
     prediction = MODEL.predict(scan_of(IMAGE, (2, 2, 10)))
 
     def signs_at(doubt, *validation):
-        calibration = calibration_of(MODEL.plan, tally_of({"doubt": d} for d in validation))
+        calibration = calibration_of(MODEL.plan, sums_of({"doubt": d} for d in validation))
         unsure = replace(prediction, uncertainty=doubt * (prediction.labels > 0))
         return " ".join(unfamiliar(replace(MODEL, calibration=calibration), [unsure]))
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from fedheart.core.metric_sums import pool, tally_of
-from fedheart.metrics.baselines import comparison, paired_figures
+from fedheart.core.metric_sums import pool, sums_of
+from fedheart.metrics.baselines import comparison, paired_metrics
 from fedheart.metrics.names import NO_ANSWER, confusion
 from fedheart.reports.charts import Axis
 from fedheart.reports.local_tests import local_tests
@@ -19,7 +19,7 @@ PLAN = plan_of(Study(task="cmr"), diagnosed=True)
 
 def pooled(rows):
     """Over three sites of unlike size."""
-    return pool(tally_of(rows[a:b]) for a, b in ((0, 3), (3, 10), (10, None)))
+    return pool(sums_of(rows[a:b]) for a, b in ((0, 3), (3, 10), (10, None)))
 
 
 def test_the_matrix_and_kappa_count_a_patient_with_no_answer_as_wrong():
@@ -40,7 +40,7 @@ def test_the_matrix_and_kappa_count_a_patient_with_no_answer_as_wrong():
 
 def test_diagnoses_are_compared_by_mcnemars_exact_test():
     pairs = [(1, 0)] * 9 + [(0, 1)] * 2 + [(1, 1)] * 7 + [(0, 0)] * 2
-    rows = [paired_figures(PLAN, {"correct": ours}, {"correct": own}) for ours, own in pairs]
+    rows = [paired_metrics(PLAN, {"correct": ours}, {"correct": own}) for ours, own in pairs]
     paired = comparison(PLAN, pooled(rows))["correct"]
     assert (paired.baseline, paired.federated, paired.improved) == pytest.approx((0.45, 0.8, 9))
     assert paired.p_value == pytest.approx(2 * (1 + 11 + 55) / 2**11)

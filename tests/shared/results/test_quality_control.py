@@ -14,7 +14,7 @@ import fedheart
 from fedheart.cli import predict as command
 from fedheart.cli.main import app
 from fedheart.results.folder import ResultsFolder
-from fedheart.review.session import Desk
+from fedheart.review.session import ReviewSession
 from tests import dicom_files
 from tests.hearts import LV, beating, image_of, save_cine, thresholds
 from tests.learning import scan_of
@@ -90,9 +90,9 @@ def test_a_readers_acceptance_releases_the_numbers(qc, verdict, scans, tmp_path)
     (trusted,) = fedheart.predict(MODEL, [scans], tmp_path / "trusted", AKINESIA).results
     verdict(qc)
     (result,) = fedheart.predict(MODEL, [scans], out, AKINESIA).results
-    desk = Desk(ResultsFolder(out))
-    assert desk.exam(result.name)["state"]["qc_reasons"] == (REASON,)
-    desk.accept(result.name, 0)
+    session = ReviewSession(ResultsFolder(out))
+    assert session.exam(result.name)["state"]["qc_reasons"] == (REASON,)
+    session.accept(result.name, 0)
 
     (row,), accepted = cohort(out), ResultsFolder(out / "accepted").read(result.name)
     assert (row["status"], row["qc"], row["qc_reasons"]) == ("accepted", "pass", "")
@@ -100,7 +100,7 @@ def test_a_readers_acceptance_releases_the_numbers(qc, verdict, scans, tmp_path)
     assert row["tfc"] == trusted.summary()["tfc"]
     assert (accepted.accepted.qc, accepted.accepted.qc_reasons) == (qc, (REASON,))
     assert (out / "accepted" / f"{result.name}_measures.dcm").exists()
-    desk.reopen(result.name)
+    session.reopen(result.name)
     assert (cohort(out)[0]["qc"], cohort(out)[0]["tfc"]) == (qc, "")
 
 
@@ -156,7 +156,7 @@ def test_a_blank_sop_class_gives_a_result_or_a_message(verdict, tmp_path):
 def test_results_are_their_owners_alone(verdict, scans, tmp_path):
     (out := tmp_path / "out").mkdir(0o755)
     (result,) = fedheart.predict(MODEL, [scans], out).results
-    Desk(ResultsFolder(out)).accept(result.name, 0)
+    ReviewSession(ResultsFolder(out)).accept(result.name, 0)
     opened = [p for p in (out, *out.iterdir()) if stat.S_IMODE(p.stat().st_mode) & 0o077]
     assert not opened
 

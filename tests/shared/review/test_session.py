@@ -15,7 +15,7 @@ from fedheart.data.cases import index_cases, load_case
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.predict import predict
 from fedheart.review.edits import EDITS
-from fedheart.review.session import Desk
+from fedheart.review.session import ReviewSession
 from tests import dicom_files
 from tests.commands import fedheart
 from tests.hearts import LV, MYO, RV, STRUCTURES, beating, image_of, save_cine, thresholds
@@ -24,16 +24,18 @@ from tests.reviewing import reviewing
 BASE = {"frame": 0, "slice": 1}
 
 
-def desk_at(out):
-    return Desk(ResultsFolder(out))
+def session_at(out):
+    return ReviewSession(ResultsFolder(out))
 
 
-def edit(desk, kind, name="calm", **fields):
-    return desk.edit(name, EDITS.validate_python({"id": uuid.uuid4().hex, "kind": kind, **fields}))
+def edit(session, kind, name="calm", **fields):
+    return session.edit(
+        name, EDITS.validate_python({"id": uuid.uuid4().hex, "kind": kind, **fields})
+    )
 
 
-def labels_on(desk, frame=0):
-    return np.frombuffer(desk.frame("calm", frame), np.uint8).reshape(4, 6, 64, 64)[1].T
+def labels_on(session, frame=0):
+    return np.frombuffer(session.frame("calm", frame), np.uint8).reshape(4, 6, 64, 64)[1].T
 
 
 def shown(state, key):
@@ -41,27 +43,27 @@ def shown(state, key):
 
 
 def test_dropping_the_base_changes_the_volume_and_not_the_phase(out):
-    desk, expected = desk_at(out), beating()[..., 0]
-    state = edit(desk, "toggle", part="LV", **BASE)
+    session, expected = session_at(out), beating()[..., 0]
+    state = edit(session, "toggle", part="LV", **BASE)
     expected[:, :, 1][np.isin(expected[:, :, 1], (LV, MYO))] = 0
-    np.testing.assert_array_equal(labels_on(desk), expected)
+    np.testing.assert_array_equal(labels_on(session), expected)
     assert shown(state, "lv_edv_ml") == f"{0.04 * np.count_nonzero(expected == LV):.1f}"
     assert np.argmax(state["curves"]["LV"]) != 0 == state["key_frames"]["LV"]["ed"]
 
 
 def test_restoring_brings_back_the_readers_contour_or_else_the_models(out):
-    desk = desk_at(out)
-    edit(desk, "paint", value=RV, pixels=[2, 3], **BASE)
-    painted = labels_on(desk)
+    session = session_at(out)
+    edit(session, "paint", value=RV, pixels=[2, 3], **BASE)
+    painted = labels_on(session)
     assert painted[2, 0, 1] == RV
     for _ in range(4):
-        edit(desk, "toggle", part="RV", **BASE)
-    np.testing.assert_array_equal(labels_on(desk), painted)
+        edit(session, "toggle", part="RV", **BASE)
+    np.testing.assert_array_equal(labels_on(session), painted)
 
     whole = np.flatnonzero(beating()[:, :, 2, 0].T == RV).tolist()
-    edit(desk, "paint", frame=0, slice=2, value=0, pixels=whole)
-    edit(desk, "toggle", part="RV", frame=0, slice=2)
-    np.testing.assert_array_equal(labels_on(desk), painted)
+    edit(session, "paint", frame=0, slice=2, value=0, pixels=whole)
+    edit(session, "toggle", part="RV", frame=0, slice=2)
+    np.testing.assert_array_equal(labels_on(session), painted)
 
 
 places = {"frame": st.integers(0, 1), "slice": st.integers(1, 2)}
@@ -80,26 +82,26 @@ edits = st.one_of(
 @given(st.lists(edits, min_size=1, max_size=8))
 def test_any_edits_survive_a_restart_and_can_all_be_undone(out, steps):
     ResultsFolder(out).edits("calm").unlink(missing_ok=True)
-    desk = desk_at(out)
-    before = desk.exam("calm")["state"]
+    session = session_at(out)
+    before = session.exam("calm")["state"]
     for step in steps:
-        edit(desk, **step)
-    again = desk_at(out)
-    assert again.exam("calm") == desk.exam("calm")
-    assert again.frame("calm", 1) == desk.frame("calm", 1)
+        edit(session, **step)
+    again = session_at(out)
+    assert again.exam("calm") == session.exam("calm")
+    assert again.frame("calm", 1) == session.frame("calm", 1)
     after = [edit(again, "undo") for _ in steps][-1]
     assert (after["grid"], after["columns"]) == (before["grid"], before["columns"])
     np.testing.assert_array_equal(labels_on(again), beating()[..., 0])
 
 
 def test_an_edit_sent_twice_is_made_once_and_half_a_line_is_ignored(out):
-    assert edit(desk_at(out), "toggle", id="same", part="RV", **BASE)["edits"] == 1
+    assert edit(session_at(out), "toggle", id="same", part="RV", **BASE)["edits"] == 1
     with ResultsFolder(out).edits("calm").open("a") as journal:
         journal.write('{"id": "cut", "kind": "paint", "pixels": [' + "1," * 99)
-    desk = desk_at(out)
-    assert edit(desk, "toggle", id="same", part="RV", **BASE)["edits"] == 1
-    edit(desk, "toggle", part="LV", **BASE)
-    assert not labels_on(desk_at(out))[:, :, 1].any()
+    session = session_at(out)
+    assert edit(session, "toggle", id="same", part="RV", **BASE)["edits"] == 1
+    edit(session, "toggle", part="LV", **BASE)
+    assert not labels_on(session_at(out))[:, :, 1].any()
 
 
 @pytest.mark.parametrize(
@@ -118,18 +120,18 @@ def test_an_edit_sent_twice_is_made_once_and_half_a_line_is_ignored(out):
 )
 def test_a_wrong_edit_is_refused_and_leaves_no_trace(out, wrong):
     with pytest.raises(FedheartError):
-        edit(desk_at(out), **wrong)
+        edit(session_at(out), **wrong)
     assert not ResultsFolder(out).edits("calm").exists()
 
 
 def test_accepted_exams_are_training_data_until_they_are_reopened(out):
-    desk, automatic = desk_at(out), (out / "calm_labels.nii.gz").read_bytes()
-    edit(desk, "toggle", part="RV", **BASE)
-    state = edit(desk, "answer", column="rv_wall_motion", text="abnormal")
+    session, automatic = session_at(out), (out / "calm_labels.nii.gz").read_bytes()
+    edit(session, "toggle", part="RV", **BASE)
+    state = edit(session, "answer", column="rv_wall_motion", text="abnormal")
     with pytest.raises(FedheartError, match="another window"):
-        desk.accept("calm", state["revision"] - 1)
-    desk.accept("calm", state["revision"])
-    desk.accept("hard", 0)
+        session.accept("calm", state["revision"] - 1)
+    session.accept("calm", state["revision"])
+    session.accept("hard", 0)
 
     index = index_cases(out / "accepted")
     assert not index.left_out
@@ -141,7 +143,7 @@ def test_accepted_exams_are_training_data_until_they_are_reopened(out):
     ]
     assert index.cases[0].columns["rv_wall_motion"] == "abnormal"
     loaded = load_case(index.cases[0], STRUCTURES)
-    np.testing.assert_array_equal(loaded.labels, labels_on(desk))
+    np.testing.assert_array_equal(loaded.labels, labels_on(session))
     np.testing.assert_array_equal(loaded.scan.data, image_of(beating())[..., :1])
     assert RV not in loaded.labels[:, :, 1] and loaded.scan.spacing_mm == (2, 2, 10)
     assert (out / "calm_labels.nii.gz").read_bytes() == automatic
@@ -149,8 +151,8 @@ def test_accepted_exams_are_training_data_until_they_are_reopened(out):
     assert "calm,007,accepted" in (out / "cohort.csv").read_text()
 
     with pytest.raises(FedheartError, match="Reopen"):
-        edit(desk, "undo")
-    assert desk.reopen("calm")["edits"] == 2
+        edit(session, "undo")
+    assert session.reopen("calm")["edits"] == 2
     assert {case.patient for case in index_cases(out / "accepted").cases} == {"-8"}
     assert not list((out / "accepted").glob("calm*"))
 
@@ -158,10 +160,10 @@ def test_accepted_exams_are_training_data_until_they_are_reopened(out):
 def test_a_structure_that_the_model_lacks_is_not_taught_as_background(tmp_path):
     out = tmp_path / "out"
     predict(thresholds(annotated=("rv", "lv")), [save_cine(tmp_path / "calm.nii")], out)
-    desk = desk_at(out)
+    session = session_at(out)
     with pytest.raises(FedheartError):
-        edit(desk, "paint", value=MYO, pixels=[0], **BASE)
-    desk.accept("calm", 0)
+        edit(session, "paint", value=MYO, pixels=[0], **BASE)
+    session.accept("calm", 0)
     assert load_case(index_cases(out / "accepted").cases[0], STRUCTURES).annotated == {"rv", "lv"}
 
 
@@ -169,23 +171,23 @@ def test_corrections_to_dicom_go_back_as_dicom_while_the_source_is_there(tmp_pat
     source = dicom_files.export(dicom_files.cine(image_of(beating([0, 1]))), tmp_path / "in")
     out = tmp_path / "out"
     name = predict(thresholds(), [source], out).results[0].name
-    desk = desk_at(out)
-    state = edit(desk, "toggle", name, part="RV", **BASE)
-    assert not desk.accept(name, 1)["notices"]
+    session = session_at(out)
+    state = edit(session, "toggle", name, part="RV", **BASE)
+    assert not session.accept(name, 1)["notices"]
     report = highdicom.sr.srread(out / f"accepted/{name}_measures.dcm")
     edv = report.content.get_image_measurement_groups()[1].get_measurements()[0]
     assert edv.value == pytest.approx(float(shown(state, "rv_edv_ml")), abs=0.06)
 
-    desk.reopen(name)
+    session.reopen(name)
     shutil.rmtree(source)
-    assert "without DICOM" in desk.accept(name, 1)["notices"][0]
+    assert "without DICOM" in session.accept(name, 1)["notices"][0]
     assert not list((out / "accepted").rglob("*.dcm"))
     labels = nibabel.load(out / f"accepted/{name}_labels.nii.gz")
     np.testing.assert_allclose(labels.affine, dicom_files.ras_affine(), atol=1e-3)
 
 
 def test_predict_never_replaces_a_readers_work(out, tmp_path):
-    edit(desk_at(out), "toggle", part="RV", **BASE)
+    edit(session_at(out), "toggle", part="RV", **BASE)
     batch = predict(thresholds(), [save_cine(tmp_path / "calm.nii")], out, overwrite=True)
     assert "has been reviewed" in batch.failed[0].reason
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedheart.core.metric_sums import tally_of
-from fedheart.training.local import train_alone
+from fedheart.core.metric_sums import sums_of
+from fedheart.training.local import train_locally
 from fedheart_server.rounds.checkpoints import Candidate
 from fedheart_server.rounds.strategy import better
 from tests.learning import plan_of, tiny_study
@@ -39,12 +39,12 @@ class Scripted:
 )
 def test_a_later_round_is_kept_unless_it_is_clearly_below_the_best(scores, kept):
     learner, best = Scripted((0, *scores)), None
-    assert train_alone(learner, {"done": 0}) == {"segmentation": kept} and learner.done == kept
+    assert train_locally(learner, {"done": 0}) == {"segmentation": kept} and learner.done == kept
     for number, score in enumerate(scores, 1):
-        best = better(best, Candidate(model="", round=number, scores=tally_of([{"east": score}])))
+        best = better(best, Candidate(model="", round=number, scores=sums_of([{"east": score}])))
     assert best.round == kept
 
 
 def test_a_starting_model_has_to_be_beaten_outright():
-    chosen = train_alone(Scripted((0.9, 0.899)), {"done": 0}, may_keep_start=True)
+    chosen = train_locally(Scripted((0.9, 0.899)), {"done": 0}, may_keep_start=True)
     assert chosen == {"segmentation": 0}

@@ -9,7 +9,7 @@ import torch
 from fedheart.study.study import Study
 from fedheart.training.examples import Examples
 from fedheart.training.learner import Learner
-from fedheart.training.losses import Agreement, exponential_logarithmic
+from fedheart.training.losses import Overlap, exponential_logarithmic
 from fedheart.training.memory_estimate import least_memory_gb, patches_that_fit
 from tests.learning import (
     CPU,
@@ -52,7 +52,7 @@ def test_uneven_passes_add_up_to_the_whole_batchs_gradient(hospital, tmp_path, m
 
     names = ("images", "labels", "annotated")
     images, *truth = (torch.cat([getattr(batch, name) for batch in drawn[2:]]) for name in names)
-    loss = exponential_logarithmic(Agreement(whole(images), *truth))
+    loss = exponential_logarithmic(Overlap(whole(images), *truth))
     loss.backward()
     assert trained.loss == pytest.approx(loss.item(), rel=1e-5)
     for name, before in whole.named_parameters():

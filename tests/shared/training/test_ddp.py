@@ -13,9 +13,9 @@ import torch
 from fedheart.core.errors import FedheartError
 from fedheart.models.hardware import mixed_precision, pick_device, pick_devices
 from fedheart.training import ddp
-from fedheart.training.ddp import Team
+from fedheart.training.ddp import DdpGroup
 from fedheart.training.learner import Learner
-from fedheart.training.losses import Agreement, dice_and_cross_entropy
+from fedheart.training.losses import Overlap, dice_and_cross_entropy
 from tests.learning import (
     CPU,
     cohort_of,
@@ -38,7 +38,7 @@ def pair(hospital, tmp_path_factory):
     """The first worker takes passes of two patches and of one, and the second one pass of two."""
     folder = tmp_path_factory.mktemp("pair")
     cohort = cohort_of(STUDY, hospital, folder / "cache")
-    learner = Learner(PLAN, cohort, CPU, team=Team([CPU, CPU], folder / "team"))
+    learner = Learner(PLAN, cohort, CPU, ddp=DdpGroup([CPU, CPU], folder / "team"))
     learner.stage(0).fitting = 2
     yield learner
     learner.stage(0).release()
@@ -69,7 +69,7 @@ def test_two_workers_take_the_steps_of_a_plain_loop_over_both_shares(pair):
                 batch = examples.draw(count)
                 with mixed_precision(CPU):
                     logits = network(batch.images)
-                found = Agreement(logits, batch.labels, batch.annotated)
+                found = Overlap(logits, batch.labels, batch.annotated)
                 loss = dice_and_cross_entropy(found) * count / 5
                 loss.backward()
                 total, streams[rank] = total + loss.item(), torch.get_rng_state()
@@ -110,7 +110,9 @@ def with_workers_that(script, hospital, tmp_path, monkeypatch):
     program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o700)
     monkeypatch.setattr(ddp.sys, "executable", str(program))
-    return learner_of(STUDY, hospital, tmp_path / "cache", team=Team([CPU] * 2, tmp_path / "team"))
+    return learner_of(
+        STUDY, hospital, tmp_path / "cache", ddp=DdpGroup([CPU] * 2, tmp_path / "team")
+    )
 
 
 def test_workers_that_keep_failing_leave_the_stage_to_one_device(hospital, tmp_path, monkeypatch):
@@ -131,7 +133,9 @@ def test_workers_out_of_memory_come_back_with_smaller_passes(hospital, tmp_path,
 
 def test_private_training_and_the_classifier_stay_in_the_sites_process(hospital, tmp_path):
     for study, stage in [(tiny_study(privacy={"epsilon": 8}), 0), (STUDY, 1)]:
-        learner = learner_of(study, hospital, tmp_path / "c", team=Team([CPU] * 2, tmp_path / "t"))
+        learner = learner_of(
+            study, hospital, tmp_path / "c", ddp=DdpGroup([CPU] * 2, tmp_path / "t")
+        )
         assert np.isfinite(learner.train(stage, 0, seed=0).loss)
     assert not (tmp_path / "t").exists()
 
@@ -151,6 +155,8 @@ def test_auto_takes_all_gpus_of_one_model_and_simulated_sites_one_each(monkeypat
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_two_gpus_learn_together(hospital, tmp_path):
     devices, study = pick_devices("cuda:0,cuda:1"), tiny_study({"steps_per_round": 40})
-    learner = learner_of(study, hospital, tmp_path / "c", devices[0], team=Team(devices, tmp_path))
+    learner = learner_of(
+        study, hospital, tmp_path / "c", devices[0], ddp=DdpGroup(devices, tmp_path)
+    )
     assert learner.train(0, 0, seed=0).loss > learner.train(0, 1, seed=1).loss
     assert learner.stage(0).workers and learner.validate(0)

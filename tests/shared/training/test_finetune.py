@@ -20,7 +20,7 @@ from fedheart.tasks import get_task
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
 from fedheart.training.finetuning import outcome
 from fedheart.training.finetuning.distillation import TaughtCohort
-from fedheart.training.local import train_alone
+from fedheart.training.local import train_locally
 from tests import commands
 from tests.hearts import CALIBRATION, beating, image_of, thresholds
 from tests.learning import learner_of, plan_of, tiny_study
@@ -105,7 +105,7 @@ def test_training_alone_keeps_the_best_round(hospital, tmp_path):
         return {"a": {SCORE: (0.1, 0.7, 0.3)[len(seen) - 1]}}
 
     learner.validate = validate
-    assert train_alone(learner, initial_weights(learner.plan)) == {"segmentation": 2}
+    assert train_locally(learner, initial_weights(learner.plan)) == {"segmentation": 2}
     assert len(set(seen)) == 3 and digest(learner.weights()) == seen[1]
 
 

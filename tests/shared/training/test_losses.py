@@ -2,7 +2,7 @@ import pytest
 import torch
 from monai.losses import DiceCELoss
 
-from fedheart.training.losses import Agreement, dice_and_cross_entropy
+from fedheart.training.losses import Overlap, dice_and_cross_entropy
 
 
 def batch(size):
@@ -14,7 +14,7 @@ def batch(size):
 def test_with_every_structure_annotated_it_is_monais(size):
     logits, labels = batch(size)
     monai = DiceCELoss(False, True, softmax=True, batch=True, smooth_nr=1, smooth_dr=1)
-    loss = dice_and_cross_entropy(Agreement(logits, labels, torch.ones(2, 3, dtype=torch.bool)))
+    loss = dice_and_cross_entropy(Overlap(logits, labels, torch.ones(2, 3, dtype=torch.bool)))
     assert loss.item() == pytest.approx(monai(logits, labels).item(), rel=1e-5)
 
 
@@ -24,7 +24,7 @@ def test_a_structure_that_is_not_annotated_is_not_taught_as_background(annotated
     labels[labels == 2] = 0
     known = torch.tensor([[True, annotated, True]] * 2)
     swapped = logits[:, [2, 1, 0, 3]]
-    losses = [dice_and_cross_entropy(Agreement(x, labels, known)).item() for x in (logits, swapped)]
+    losses = [dice_and_cross_entropy(Overlap(x, labels, known)).item() for x in (logits, swapped)]
     assert (losses[0] == pytest.approx(losses[1], rel=1e-5)) != annotated
 
 
@@ -33,7 +33,7 @@ def test_joined_logits_give_the_gradient_of_a_log_sum_of_exponentials():
     known, mask = torch.ones(2, 3, dtype=torch.bool), (labels > 0).long()
     plain = torch.stack([logits[:, 0], logits[:, 1:].logsumexp(1)], 1)
     found, expected = (
-        torch.autograd.grad(dice_and_cross_entropy(Agreement(joined, mask, known[:, :1])), logits)
-        for joined in (Agreement(logits, labels, known).joined_logits(), plain)
+        torch.autograd.grad(dice_and_cross_entropy(Overlap(joined, mask, known[:, :1])), logits)
+        for joined in (Overlap(logits, labels, known).joined_logits(), plain)
     )
     torch.testing.assert_close(found, expected)

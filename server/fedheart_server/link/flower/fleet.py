@@ -27,9 +27,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from fedheart.federation.transport import HEARTBEAT_INTERVAL_S, LONG_POLL_S, MAX_REQUEST_BYTES
-from fedheart.federation.transport.chunks import ParcelError
+from fedheart.federation.transport.chunks import ChunkError
 from fedheart_server.link.flower.superlink import SuperLink
-from fedheart_server.link.limits import RateLimit, RefusedError, read_body
+from fedheart_server.link.limits import LimitExceeded, RateLimit, read_body
 from fedheart_server.link.register import Register
 
 PATHS = tuple(
@@ -77,7 +77,7 @@ class Fleet:
             key = base64.b64decode(request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER])
             site = self.sync()[key]
         except (KeyError, binascii.Error, ValueError):
-            raise RefusedError("not-enrolled") from None
+            raise LimitExceeded("not-enrolled") from None
         body = await read_body(request, MAX_REQUEST_BYTES)
         self.sync()  # The body may have taken minutes.
         try:
@@ -87,14 +87,14 @@ class Fleet:
             authenticate_node(request)
             node = self.link.state.get_node_id_by_public_key(key)
             if node is None:
-                raise RefusedError("not-enrolled")
+                raise LimitExceeded("not-enrolled")
             request.state.site = site
             self._rate.charge(site)
             answer = await self._answer(node, call)
         except HTTPException:
-            raise RefusedError("signature") from None
-        except (DecodeError, ParcelError):
-            raise RefusedError("malformed") from None
+            raise LimitExceeded("signature") from None
+        except (DecodeError, ChunkError):
+            raise LimitExceeded("malformed") from None
         return _response(answer if isinstance(answer, bytes) else answer.SerializeToString())
 
     async def _answer(self, node: int, call: Protobuf) -> Protobuf | bytes:
@@ -117,7 +117,7 @@ class Fleet:
                     (proto,), (tree,) = call.messages_list, call.message_object_trees
                     envelope = message_from_proto(proto)
                 except (ValueError, TypeError, KeyError):
-                    raise RefusedError("malformed") from None
+                    raise LimitExceeded("malformed") from None
                 missing = link.begin_reply(node, envelope, tree)
                 return fleet.PushMessagesResponse(objects_to_push=missing)
             case PushObjectRequest():
@@ -139,14 +139,14 @@ class Fleet:
 
     async def _long_poll(self, node: int) -> fleet.PullMessagesResponse:
         """Hold the request until there is work: a site hears at once, and idles for free."""
-        if (parcel := self.link.offer(node)) is None:
+        if (chunked := self.link.offer(node)) is None:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._doorbells[node].wait(), self._hold_s)
             self.sync()
-            if (parcel := self.link.offer(node)) is None:
+            if (chunked := self.link.offer(node)) is None:
                 return fleet.PullMessagesResponse()
         return fleet.PullMessagesResponse(
-            messages_list=[message_to_proto(parcel.envelope)], message_object_trees=[parcel.tree]
+            messages_list=[message_to_proto(chunked.envelope)], message_object_trees=[chunked.tree]
         )
 
     def _wake(self, node: int) -> None:

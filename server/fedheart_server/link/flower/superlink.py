@@ -26,16 +26,16 @@ from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.grid import InMemoryGrid
 
 from fedheart.federation.transport import HEARTBEAT_INTERVAL_S
-from fedheart.federation.transport.chunks import Arrival, Parcel, ParcelError, pack
-from fedheart_server.link.limits import RefusedError
+from fedheart.federation.transport.chunks import ChunkedMessage, ChunkError, IncomingMessage, pack
+from fedheart_server.link.limits import LimitExceeded
 
 _PULL_WAIT_S = 0.05
 
 
 @dataclass
 class _Exchange:
-    request: Parcel
-    reply: Arrival | None = None
+    request: ChunkedMessage
+    reply: IncomingMessage | None = None
 
     @property
     def id(self) -> str:
@@ -128,7 +128,7 @@ class SuperLink:
                 self.state.object_store.delete(error.metadata.message_id)
         return [*map(_unpack, answered), *errors]
 
-    def offer(self, node: int) -> Parcel | None:
+    def offer(self, node: int) -> ChunkedMessage | None:
         """A node asks for work only when it has none, so it gets any unanswered request again."""
         with self._changed:
             exchange = self._exchanges.get(node)
@@ -140,20 +140,20 @@ class SuperLink:
     def part(self, node: int, part_id: str) -> InflatableObject:
         exchange = self._exchanges.get(node)
         if exchange is None or part_id not in exchange.request.parts:
-            raise RefusedError("not-yours")
+            raise LimitExceeded("not-yours")
         return exchange.request.parts[part_id]
 
     def begin_reply(self, node: int, envelope: Message, tree: ObjectTree) -> list[str]:
         """Return the parts that are still to come. A repeated reply goes on where it stopped."""
         claimed = envelope.metadata
         if claimed.src_node_id != node:
-            raise RefusedError("not-yours")
+            raise LimitExceeded("not-yours")
         with self._changed:
             exchange = self._exchanges.get(node)
             if exchange is None or exchange.id != claimed.reply_to_message_id:
-                raise RefusedError("stale")
+                raise LimitExceeded("stale")
             if not (exchange.reply and (exchange.answered or exchange.reply.tree == tree)):
-                exchange.reply = Arrival(envelope, tree)
+                exchange.reply = IncomingMessage(envelope, tree)
             self._changed.notify_all()
             return sorted(exchange.reply.missing)
 
@@ -161,7 +161,7 @@ class SuperLink:
         with self._changed:
             exchange = self._exchanges.get(node)
             if exchange is None or exchange.reply is None:
-                raise RefusedError("stale")
+                raise LimitExceeded("stale")
             exchange.reply.add(part_id, content)
             self._changed.notify_all()
 
@@ -179,7 +179,7 @@ def _unpack(exchange: _Exchange) -> Message:
     request = exchange.request.envelope
     try:
         reply = exchange.reply.unpack()
-    except ParcelError as error:
+    except ChunkError as error:
         return Message(Error(ErrorCode.UNKNOWN, str(error)), reply_to=request)
     if reply.has_error():
         return Message(Error(reply.error.code), reply_to=request)

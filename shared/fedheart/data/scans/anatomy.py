@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 
-class Anatomy(NamedTuple):
+class CodedStructure(NamedTuple):
     name: str
     snomed: str
     meaning: str
@@ -43,29 +43,31 @@ _MYO = (
     "myocardium", "myocard", "lvm", "mlv", "heart myocardium", "heart muscle", "cardiac muscle",
 )  # fmt: skip
 ANATOMY = (
-    Anatomy("lv", "87878005", "Left ventricle", (*_cavity(_LV), "sa endocardial")),
-    Anatomy("rv", "53085002", "Right ventricle", (*_cavity(_RV), "sa rv endocardial")),
-    Anatomy("myo", "49848007", "Left ventricle myocardium", _MYO),
-    Anatomy("la", "82471001", "Left atrium", _cavity(_LA)),
-    Anatomy("ra", "73829009", "Right atrium", _cavity(_RA)),
-    Anatomy("heart", "80891009", "Heart"),
-    Anatomy("thorax", "816094009", "Chest"),
-    Anatomy("aorta", "15825003", "Aorta", ("ao",)),
-    Anatomy("svc", "48345005", "Superior vena cava"),
-    Anatomy("trachea", "44567001", "Trachea"),
-    Anatomy("descending_aorta", "281130003", "Descending aorta", ("dao",)),
-    Anatomy("pulmonary_artery", "81040000", "Pulmonary artery", ("pa",)),
-    Anatomy("spine", "421060004", "Spine"),
-    Anatomy(
+    CodedStructure("lv", "87878005", "Left ventricle", (*_cavity(_LV), "sa endocardial")),
+    CodedStructure("rv", "53085002", "Right ventricle", (*_cavity(_RV), "sa rv endocardial")),
+    CodedStructure("myo", "49848007", "Left ventricle myocardium", _MYO),
+    CodedStructure("la", "82471001", "Left atrium", _cavity(_LA)),
+    CodedStructure("ra", "73829009", "Right atrium", _cavity(_RA)),
+    CodedStructure("heart", "80891009", "Heart"),
+    CodedStructure("thorax", "816094009", "Chest"),
+    CodedStructure("aorta", "15825003", "Aorta", ("ao",)),
+    CodedStructure("svc", "48345005", "Superior vena cava"),
+    CodedStructure("trachea", "44567001", "Trachea"),
+    CodedStructure("descending_aorta", "281130003", "Descending aorta", ("dao",)),
+    CodedStructure("pulmonary_artery", "81040000", "Pulmonary artery", ("pa",)),
+    CodedStructure("spine", "421060004", "Spine"),
+    CodedStructure(
         "interventricular_septum",
         "589001",
         "Interventricular septum",
         ("ivs", "ventricular septum"),
     ),
-    Anatomy("interatrial_septum", "58095006", "Interatrial septum", ("ias", "atrial septum")),
-    Anatomy("mitral_valve", "91134007", "Mitral valve", ("mv",)),
-    Anatomy("tricuspid_valve", "46030003", "Tricuspid valve", ("tv",)),
-    Anatomy("vessels", "59820001", "Blood vessel", ("vessel",)),
+    CodedStructure(
+        "interatrial_septum", "58095006", "Interatrial septum", ("ias", "atrial septum")
+    ),
+    CodedStructure("mitral_valve", "91134007", "Mitral valve", ("mv",)),
+    CodedStructure("tricuspid_valve", "46030003", "Tricuspid valve", ("tv",)),
+    CodedStructure("vessels", "59820001", "Blood vessel", ("vessel",)),
 )
 _UNCODED = (
     *_parts(_RV, _WALL + _OUTLINE), "sa rv epicardial", "rvm", "mrv",
@@ -94,7 +96,7 @@ def _spellings(name: str) -> tuple[str, str]:
     return (plain := _plain(name)), _FILLER.sub("", plain)
 
 
-def anatomy_of(name: str) -> Anatomy | None:
+def anatomy_of(name: str) -> CodedStructure | None:
     """The structure that a name means, such as `LV wall`, `MLV` or `Left ventricle (LV)`."""
     if entry := next(filter(None, map(_BY_NAME.get, _spellings(name))), None):
         return entry

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue, NonNegativeInt, StringConstraints
 
 from fedheart.core.config import Record
-from fedheart.core.metric_sums import Tally
+from fedheart.core.metric_sums import MetricSums
 from fedheart.federation.protocol.codes import Code
 from fedheart.federation.protocol.secure import Advert, Answer, Prompt
 from fedheart.study.federation_settings import Sha256
@@ -88,7 +88,7 @@ class Checked(Record):
     fingerprint: Fingerprint
 
 
-class Effort(Record):
+class TrainingStatistics(Record):
     """What lies behind a change."""
 
     patients: Count
@@ -101,8 +101,8 @@ class Trained(Record):
 
     kind: Literal["trained"] = "trained"
     ticket: Ticket
-    effort: Effort | None
-    figures: Tally
+    effort: TrainingStatistics | None
+    figures: MetricSums
     """Of the global model as it arrived, on validation patients."""
     seconds: Seconds
     advert: Advert | None = None
@@ -122,7 +122,7 @@ class Summed(Record):
 class Evaluated(Record):
     kind: Literal["evaluated"] = "evaluated"
     ticket: Ticket
-    figures: Tally
+    figures: MetricSums
     rounds_left: Annotated[int, Field(ge=0, le=10**7)] = 0
     """Of training alone, which a site does a piece at a time."""
 
@@ -140,7 +140,7 @@ Request = Annotated[
 Reply = Annotated[Checked | Trained | Summed | Evaluated | Declined, Field(discriminator="kind")]
 
 
-def is_declared(figures: Tally, names: Collection[str]) -> bool:
+def is_declared(figures: MetricSums, names: Collection[str]) -> bool:
     """Whether every figure is one of the study's own, with a size that can be pooled."""
     return all(
         name in names and m.n <= 10**7 and abs(m.sum) <= MAX_SUM and m.sum_sq <= MAX_SUM**2

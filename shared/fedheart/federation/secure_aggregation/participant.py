@@ -62,8 +62,8 @@ class Participant(Record):
     survivors: list[int] | None = None
 
     @classmethod
-    def of(cls, context: str, change: Change, patients: int, fewest: int) -> Self:
-        peaks = ring.peaks(change, patients)
+    def of(cls, context: str, update: Change, patients: int, fewest: int) -> Self:
+        peaks = ring.peaks(update, patients)
         return cls(context=context, patients=patients, fewest=fewest, peaks=peaks)
 
     def advert(self, signer: Ed25519PrivateKey) -> Advert:
@@ -109,7 +109,7 @@ class Participant(Record):
         return self.sent
 
     def mask(
-        self, prompt: Notes, signer: Ed25519PrivateKey, part: Part, change: Change
+        self, prompt: Notes, signer: Ed25519PrivateKey, part: Part, update: Change
     ) -> tuple[Signed, bytes]:
         """The masked change, and a receipt that names the sites whose masks are on it."""
         circle = self._circle(self.adverts)
@@ -121,7 +121,7 @@ class Participant(Record):
         dice = keys.derive(bytes.fromhex(self.channel_seed), "rounding")
         vector = ring.Ring(part)
         steps = vector.steps(_bounds(notes), len(notes))
-        vector.write(change, self.patients, steps, np.random.default_rng(list(dice)))
+        vector.write(update, self.patients, steps, np.random.default_rng(list(dice)))
         vector.add_own_mask(own_seed, circle.session)
         for peer in notes.keys() - {self.place}:
             key = circle.adverts[peer].mask_key

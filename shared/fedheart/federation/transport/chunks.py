@@ -31,12 +31,12 @@ MAX_INLINE_BYTES = 4 << 20
 MAX_PARTS = 4096
 
 
-class ParcelError(Exception):
+class ChunkError(Exception):
     """A message is malformed, or past a limit."""
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ChunkedMessage:
     envelope: Message
     tree: ObjectTree
     """Its one child is the content, unless the envelope holds that."""
@@ -44,24 +44,24 @@ class Parcel:
     parts: Mapping[str, InflatableObject]
 
 
-def pack(message: Message) -> Parcel:
+def pack(message: Message) -> ChunkedMessage:
     metadata = copy(message.metadata)
     if message.has_error():
-        return Parcel(make_message(metadata, error=message.error), ObjectTree(), {})
+        return ChunkedMessage(make_message(metadata, error=message.error), ObjectTree(), {})
     size = sum(record.count_bytes() for record in message.content.values())
     if size > MAX_MESSAGE_BYTES:
-        raise ParcelError(f"a message of {size} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+        raise ChunkError(f"a message of {size} bytes is over the limit of {MAX_MESSAGE_BYTES}")
     if size <= MAX_INLINE_BYTES:
-        return Parcel(make_message(metadata, message.content), ObjectTree(), {})
+        return ChunkedMessage(make_message(metadata, message.content), ObjectTree(), {})
     with no_object_id_recompute():
-        return Parcel(
+        return ChunkedMessage(
             make_message(metadata, RecordDict()),
             ObjectTree(children=[get_object_tree(message.content)]),
             get_all_nested_objects(message.content),
         )
 
 
-class Arrival:
+class IncomingMessage:
     """A message whose parts are still coming in."""
 
     def __init__(self, envelope: Message, tree: ObjectTree) -> None:
@@ -71,7 +71,7 @@ class Arrival:
             part.object_id for child in tree.children for part in iterate_object_tree(child)
         }
         if len(self.missing) > MAX_PARTS:
-            raise ParcelError(f"a message has over {MAX_PARTS} parts")
+            raise ChunkError(f"a message has over {MAX_PARTS} parts")
         self._contents: dict[str, bytes] = {}
         self._size = 0
 
@@ -80,9 +80,9 @@ class Arrival:
         if part_id not in self.missing:
             return
         if get_object_id(content) != part_id:
-            raise ParcelError("a part does not match its hash")
+            raise ChunkError("a part does not match its hash")
         if self._size + len(content) > MAX_MESSAGE_BYTES:
-            raise ParcelError(f"a message is over the limit of {MAX_MESSAGE_BYTES} bytes")
+            raise ChunkError(f"a message is over the limit of {MAX_MESSAGE_BYTES} bytes")
         self._size += len(content)
         self._contents[part_id] = content
         self.missing.remove(part_id)
@@ -93,16 +93,16 @@ class Arrival:
             return self.envelope
         try:
             if sum(map(self._array_bytes, self._contents.values())) > MAX_MESSAGE_BYTES:
-                raise ParcelError(f"a message unpacks to over {MAX_MESSAGE_BYTES} bytes")
+                raise ChunkError(f"a message unpacks to over {MAX_MESSAGE_BYTES} bytes")
             content = inflate_object_from_contents(self.tree.children[0].object_id, self._contents)
-        except ParcelError:
+        except ChunkError:
             raise
         except Exception as error:  # Flower lets any error through on bytes that are not its own.
-            raise ParcelError("a message is malformed") from error
+            raise ChunkError("a message is malformed") from error
         finally:
             self._contents.clear()
         if not isinstance(content, RecordDict):
-            raise ParcelError("a message is malformed")
+            raise ChunkError("a message is malformed")
         return make_message(self.envelope.metadata, content)
 
     def _array_bytes(self, content: bytes) -> int:

@@ -72,7 +72,7 @@ class Hello(Record, extra="ignore"):
     time: AwareDatetime
 
 
-class Refusal(Record):
+class EnrolmentRefusal(Record):
     """The body of each error that the server sends."""
 
     code: Literal[

@@ -50,7 +50,7 @@ class _Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Atlases:
+class AtlasFolder:
     sha256: str
     """Of the files' bytes and their meaning. File names and comments do not count."""
     structures: tuple[str, ...]
@@ -59,7 +59,7 @@ class Atlases:
     """An image and its uint8 labels (x, y, z), in which `structures[i]` is i + 1."""
 
 
-def load_atlases(folder: Path) -> Atlases:
+def load_atlases(folder: Path) -> AtlasFolder:
     """Read and check an atlas folder."""
     sources = _sources(folder)
     read, used = {}, set[str]()
@@ -90,7 +90,7 @@ def load_atlases(folder: Path) -> Atlases:
         for diagnosis, (scan, labels, kept) in read.items()
     }
     _check_one_space(folder, by_diagnosis)
-    return Atlases(_hash(sources), structures, by_diagnosis)
+    return AtlasFolder(_hash(sources), structures, by_diagnosis)
 
 
 def _sources(folder: Path) -> dict[str, _Source]:

@@ -50,7 +50,7 @@ Schedule = tuple[int, int, int, Optimiser]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Size:
+class RecipeSize:
     """A recipe, before the study says what it labels and which stages it wants."""
 
     patch: tuple[int, int, int]
@@ -139,7 +139,7 @@ def _adam(kind: Literal["adam", "adamw"], learning_rate: float) -> Optimiser:
     return Optimiser(kind=kind, learning_rate=learning_rate, weight_decay=1e-5)
 
 
-QUICK = Size(
+QUICK = RecipeSize(
     patch=(48, 48, 64),
     registration={"kind": "voxelmorph", "channels": (16, 32), "stride": 2},
     segmenter={"kind": "unet", "channels": (32, 48, 64), "stride": 2, "dropout": 0.05},
@@ -154,7 +154,7 @@ QUICK = Size(
     samples=4,
 )
 
-STANDARD = Size(
+STANDARD = RecipeSize(
     patch=(80, 80, 96),
     registration={"kind": "voxelmorph", "channels": (32, 32, 64), "stride": 2},
     segmenter={"kind": "unet", "channels": (32, 64, 128, 256), "dropout": 0.1},
@@ -171,7 +171,7 @@ STANDARD = Size(
 
 # The paper gives about 82,000 steps of registration and 16,000 of segmentation, in which the
 # masks' weight rises 26 times. It trains the last two stages until they converge.
-PAPER = Size(
+PAPER = RecipeSize(
     patch=(96, 96, 96),
     registration={"kind": "voxelmorph", "channels": (16, 32, 32, 32)},
     segmenter={"kind": "attention-unet", "channels": (32, 64, 128, 256, 512), "dropout": 0.5},

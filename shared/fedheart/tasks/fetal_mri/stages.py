@@ -21,8 +21,8 @@ from fedheart.tasks.fetal_mri.recipes import SPLITTER
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training.cohort import Cohort, Prepared
 from fedheart.training.examples import Examples
-from fedheart.training.losses import LOSSES, Agreement, dice_and_cross_entropy
-from fedheart.training.patches import Batch
+from fedheart.training.losses import LOSSES, Overlap, dice_and_cross_entropy
+from fedheart.training.patches import PatchBatch
 
 MASK_WEIGHT_STEP = 0.05
 
@@ -54,10 +54,10 @@ class _Stage:
     def prepare(self, case: Case) -> Prepared:
         return self.subjects.plain(case)
 
-    def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
+    def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def validation_loss(self, batch: Batch) -> Tensor:
+    def validation_loss(self, batch: PatchBatch) -> Tensor:
         return self.batch_loss(batch, torch.ones((), device=self.model.device))
 
     def class_of(self, case: Case) -> int | None:
@@ -82,7 +82,7 @@ class _Stage:
             prepared = self.prepare(case)
             images = channels_last(prepared.image[None].to(device, torch.float32))
             labels = prepared.labels[None].to(device, torch.int64)
-            batch = Batch(images, labels, annotated, self._for_each_case([index]))
+            batch = PatchBatch(images, labels, annotated, self._for_each_case([index]))
             losses[case.name] = self.validation_loss(batch).item()
         return {
             patient: {PATIENTS: 1.0, SCORE: -fmean(losses[case.name] for case in cases)}
@@ -100,7 +100,7 @@ class _Stage:
 class Propagation(_Stage):
     capturable = False  # It has yet to be tried as a CUDA graph.
 
-    def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
+    def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         propagator, atlases = self.subjects.propagator, self.atlases[batch.cases]
         return propagator.loss(
             atlases, batch.images, propagator.displacement(atlases, batch.images)
@@ -113,12 +113,12 @@ class Splitting(_Stage):
     def prepare(self, case: Case) -> Prepared:
         return self.subjects.with_propagated(case)
 
-    def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
+    def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         logits = self.logits(SPLITTER, channels_last((batch.labels > 0).float()))
-        return LOSSES[self.stage.loss](Agreement(logits, batch.labels, batch.annotated))
+        return LOSSES[self.stage.loss](Overlap(logits, batch.labels, batch.annotated))
 
 
-class Segmentation(_Stage):
+class VesselSegmentation(_Stage):
     """Each vessel against its labels, and all joined against the mask where there is one."""
 
     def usable(self, case: Case) -> bool:
@@ -127,46 +127,46 @@ class Segmentation(_Stage):
     def prepare(self, case: Case) -> Prepared:
         return self.subjects.with_targets(case)
 
-    def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
+    def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         return self.segmentation_loss(batch, self.logits(SEGMENTER, batch.images), progress)
 
-    def segmentation_loss(self, batch: Batch, logits: Tensor, progress: Tensor) -> Tensor:
+    def segmentation_loss(self, batch: PatchBatch, logits: Tensor, progress: Tensor) -> Tensor:
         first, last = self.settings["first_mask_weight"], self.settings["last_mask_weight"]
         steps = ((last - first) * progress / MASK_WEIGHT_STEP + 1e-3).floor()
-        vessels = Agreement(logits, batch.labels & (IN_MASK - 1), batch.annotated)
+        vessels = Overlap(logits, batch.labels & (IN_MASK - 1), batch.annotated)
         has_mask = self.masked[batch.cases][:, None]
-        joined = Agreement(vessels.joined_logits(), (batch.labels >= IN_MASK).long(), has_mask)
+        joined = Overlap(vessels.joined_logits(), (batch.labels >= IN_MASK).long(), has_mask)
         label_loss, mask_loss = LOSSES[self.stage.loss](vessels), dice_and_cross_entropy(joined)
         mask_weight = first + MASK_WEIGHT_STEP * steps
         return self.settings["label_weight"] * label_loss + mask_weight * mask_loss
 
 
-class Classification(_Stage):
+class ArchClassification(_Stage):
     def usable(self, case: Case) -> bool:
         return self.class_of(case) is not None
 
-    def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
+    def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         sees_labels = "labels" in self.model.plan.classifier_sees
         logits = self.logits(SEGMENTER, batch.images) if sees_labels else batch.images
         return self.class_loss(batch, logits)
 
-    def class_loss(self, batch: Batch, logits: Tensor) -> Tensor:
+    def class_loss(self, batch: PatchBatch, logits: Tensor) -> Tensor:
         answers = class_logits(
             self.model.networks, self.model.plan, batch.images, logits.softmax(1)
         )
         return functional.cross_entropy(answers, self.classes[batch.cases])
 
 
-class Joint(Segmentation, Classification):
+class Joint(VesselSegmentation, ArchClassification):
     """One loss for both networks. The model is still chosen on its segmentation alone."""
 
     def usable(self, case: Case) -> bool:
-        return Segmentation.usable(self, case) and Classification.usable(self, case)
+        return VesselSegmentation.usable(self, case) and ArchClassification.usable(self, case)
 
-    def batch_loss(self, batch: Batch, progress: Tensor) -> Tensor:
+    def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         logits = self.logits(SEGMENTER, batch.images)
         class_loss = self.settings["class_weight"] * self.class_loss(batch, logits)
         return self.segmentation_loss(batch, logits, progress) + class_loss
 
-    def validation_loss(self, batch: Batch) -> Tensor:
-        return Segmentation.batch_loss(self, batch, torch.ones((), device=self.model.device))
+    def validation_loss(self, batch: PatchBatch) -> Tensor:
+        return VesselSegmentation.batch_loss(self, batch, torch.ones((), device=self.model.device))

@@ -22,8 +22,11 @@ TASK = Task(
         "small-densenet": f"{_HERE}.networks:small_densenet",
     },
     objectives={
-        name: f"{_HERE}.stages:{name.title()}"
-        for name in ("propagation", "splitting", "segmentation", "classification", "joint")
+        "propagation": f"{_HERE}.stages:Propagation",
+        "splitting": f"{_HERE}.stages:Splitting",
+        "segmentation": f"{_HERE}.stages:VesselSegmentation",
+        "classification": f"{_HERE}.stages:ArchClassification",
+        "joint": f"{_HERE}.stages:Joint",
     },
     modality="MR",
     preparation=(

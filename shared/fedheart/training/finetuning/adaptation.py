@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from fedheart.core.config import validate
 from fedheart.core.errors import FedheartError
-from fedheart.core.metric_sums import Rows, tally_of
+from fedheart.core.metric_sums import Rows, sums_of
 from fedheart.data.cases import index_cases
 from fedheart.federation.protocol.codec import digest
 from fedheart.federation.summary import Results
@@ -26,7 +26,7 @@ from fedheart.training.finetuning.distillation import TaughtCohort, agreement, f
 from fedheart.training.finetuning.outcome import Outcome
 from fedheart.training.finetuning.schedule import short_plan
 from fedheart.training.learner import Learner
-from fedheart.training.local import Track, train_alone, untracked
+from fedheart.training.local import Track, train_locally, untracked
 
 SPLITS = ("train", "validation", "test")
 
@@ -67,16 +67,18 @@ def finetune(
         learner = Learner(plan, cohort, start.device)
         if gently:
             freeze_statistics(learner.model.networks)
-        chosen = train_alone(learner, weights_of(start.networks), may_keep_start=True, track=track)
+        chosen = train_locally(
+            learner, weights_of(start.networks), may_keep_start=True, track=track
+        )
         adapted, weights = replace(start, networks=learner.model.networks), learner.weights()
 
     def scored(model: Model, split: str, title: str) -> Evaluation:
         return evaluate(model, cohort.split(split), lambda patients: track(patients, title))
 
-    changed, validation = any(chosen.values()), tally_of(())
+    changed, validation = any(chosen.values()), sums_of(())
     if changed:  # The old calibration was measured on other weights.
         found = scored(replace(adapted, calibration={}), "validation", "Calibrating")
-        validation = tally_of(found.rows.values())
+        validation = sums_of(found.rows.values())
         local = calibrate_locally(start.task.clinic, found.references)
         adapted = replace(adapted, calibration=calibration_of(start.plan, validation) | local)
     before = scored(start, "test", "Testing before").rows

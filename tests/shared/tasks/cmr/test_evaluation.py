@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedheart.core.metric_sums import pool, tally_of
+from fedheart.core.metric_sums import pool, sums_of
 from fedheart.study.clinic import Comparison, Segmentation
 from fedheart.tasks.cmr.clinic import CLINIC
 from tests.hearts import ERRORS, LV, MYO, RV, STRUCTURES, beating, counted
@@ -19,7 +19,7 @@ def figures(predicted, reference, frames=(0, 1), columns=BODY, calibration=None,
         Comparison(replace(predicted, phase=phase), reference[..., t], annotated, t)
         for phase, t in zip(("ed", "es"), frames, strict=True)
     ]
-    return CLINIC.figures(comparisons, columns, calibration or {})
+    return CLINIC.metrics(comparisons, columns, calibration or {})
 
 
 def patient(expert, model, **columns):
@@ -54,14 +54,14 @@ def test_errors_are_placed_and_the_base_is_corrected(direction):
     assert row["cmr/rv_edv_ml/basal/error"] == 0
     assert row["cmr/overlap/rv/ed/auto/dice"] < row["cmr/overlap/rv/ed/basal/dice"] == 1
     assert (row["cmr/rv_edv_ml/covered"], row["cmr/lv_edv_ml/covered"]) == (0, 1)
-    assert set(row) <= CLINIC.figure_names(STRUCTURES)
+    assert set(row) <= CLINIC.metric_names(STRUCTURES)
 
 
 def test_a_structure_that_the_site_does_not_annotate_is_not_judged():
     labels = beating([0, 1])
     cine, reference = Segmentation(labels, STRUCTURES, (2, 2, 10)), labels * (labels != MYO)
     row = figures(cine, reference, annotated=ALL - {"myo"})
-    assert set(row) <= CLINIC.figure_names(["lv", "rv"])
+    assert set(row) <= CLINIC.metric_names(["lv", "rv"])
     assert row["cmr/lv_ef_pct/auto/error"] == 0
 
 
@@ -72,7 +72,7 @@ def test_a_missed_ventricle_is_an_error_and_not_covered():
 
 def test_a_cine_that_is_labelled_throughout_is_measured_at_its_extremes():
     cine, reference = counted(rv=[150, 200, 90]), counted(rv=[160, 200, 100]).labels
-    row = CLINIC.figures([Comparison(cine, reference[..., t], ALL, t) for t in range(3)], {}, {})
+    row = CLINIC.metrics([Comparison(cine, reference[..., t], ALL, t) for t in range(3)], {}, {})
     assert row["cmr/rv_ef_pct/auto/error"] == pytest.approx(5)
 
 
@@ -96,7 +96,7 @@ def cohort():
         for a, b, diagnosis in zip(expert, model, diagnoses, strict=True)
     ]
     rows = [row for _, row in patients]
-    tables = CLINIC.tables(pool([tally_of(rows[:7]), tally_of(rows[7:])]))
+    tables = CLINIC.tables(pool([sums_of(rows[:7]), sums_of(rows[7:])]))
     return expert, model, diagnoses == "ARVC", tables + CLINIC.local_tables(patients)
 
 
@@ -155,7 +155,7 @@ def test_intervals_from_ten_patients_cover_nine_in_ten():
     rng, covered = np.random.default_rng(0), []
     for _ in range(150):
         errors = 0.08 * rng.standard_t(5, 210) + 0.02
-        calibration = CLINIC.calibrate(tally_of({"cmr/rv_edv_ml/residual": e} for e in errors[:10]))
+        calibration = CLINIC.calibrate(sums_of({"cmr/rv_edv_ml/residual": e} for e in errors[:10]))
         measures = CLINIC.assess([counted(rv=[200, 100])], {}, calibration).measures
         (low, high), experts = (
             next(m.interval for m in measures if m.interval),
@@ -178,4 +178,4 @@ def test_a_case_whose_samples_disagree_gets_a_wider_interval():
 
 
 def test_two_patients_calibrate_nothing():
-    assert CLINIC.calibrate(tally_of([{"cmr/rv_edv_ml/residual": 0.1}] * 2)) == {}
+    assert CLINIC.calibrate(sums_of([{"cmr/rv_edv_ml/residual": 0.1}] * 2)) == {}

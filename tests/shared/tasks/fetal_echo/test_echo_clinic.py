@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.special import ellipe
 from sklearn.linear_model import LogisticRegression
 
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.study.clinic import Comparison, Segmentation
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES, view_named
 from fedheart.tasks.fetal_echo.clinic import CLINIC
@@ -198,13 +198,13 @@ def test_the_papers_dice_is_over_the_images_that_have_the_structure():
     invented[:4, :4] = STRUCTURES.index("mitral_valve") + 1
     pairs = [(whole, whole), (replace(lacking, labels=invented), lacking)]
     rows = [
-        CLINIC.figures([Comparison(ours, theirs.labels[..., 0], frozenset(STRUCTURES))], {}, {})
+        CLINIC.metrics([Comparison(ours, theirs.labels[..., 0], frozenset(STRUCTURES))], {}, {})
         for ours, theirs in pairs
     ]
-    tally = tally_of(rows)
-    assert set(tally) <= CLINIC.figure_names(STRUCTURES)
-    assert (tally["echo/dice/mitral_valve"].n, tally["echo/dice/mitral_valve"].mean) == (1, 1)
-    assert (tally["echo/check/view"].mean, tally["echo/check/absence"].mean) == (1, 0)
-    overlap, ratios, _ = CLINIC.tables(tally)
+    sums = sums_of(rows)
+    assert set(sums) <= CLINIC.metric_names(STRUCTURES)
+    assert (sums["echo/dice/mitral_valve"].n, sums["echo/dice/mitral_valve"].mean) == (1, 1)
+    assert (sums["echo/check/view"].mean, sums["echo/check/absence"].mean) == (1, 0)
+    overlap, ratios, _ = CLINIC.tables(sums)
     assert overlap.rows[-1][2] == "1.000"
     assert {row[3] for row in ratios.rows} == {"0.000"}

@@ -13,7 +13,7 @@ from fedheart.models.networks import build_networks
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.hospitals import write_hospital
 from fedheart.training.augment import random_warp, spread
-from fedheart.training.losses import Agreement, exponential_logarithmic
+from fedheart.training.losses import Overlap, exponential_logarithmic
 from fedheart.training.optimisers import learning_rate
 from fedheart.training.patches import PatchBank
 from tests.fetal_echo import echo_study, names_in, phantom
@@ -50,7 +50,7 @@ def test_an_absent_label_gets_no_dice_gradient_but_with_epsilon_it_is_pushed_to_
 
     def our_dice(x):
         cross_entropy = nn.functional.cross_entropy(x, labels[:, 0])
-        return exponential_logarithmic(Agreement(x, labels, ALL)) - cross_entropy
+        return exponential_logarithmic(Overlap(x, labels, ALL)) - cross_entropy
 
     def shown_only(x):
         return published(x, labels, 0, (1, 2))
@@ -60,7 +60,7 @@ def test_an_absent_label_gets_no_dice_gradient_but_with_epsilon_it_is_pushed_to_
 
     logits[:, 3] -= 10  # Already unlikely: cross-entropy has all but stopped pushing.
     push = gradient(lambda x: published(x, labels, 1e-7, (3,)), logits)[:, 3]
-    ours = gradient(lambda x: exponential_logarithmic(Agreement(x, labels, ALL)), logits)[:, 3]
+    ours = gradient(lambda x: exponential_logarithmic(Overlap(x, labels, ALL)), logits)[:, 3]
     assert (push > 0).all()
     assert push.sum() > 100 * ours.sum()
 
@@ -71,7 +71,7 @@ def test_loss_and_gradient_are_finite_at_a_dice_of_0_and_of_1(dtype, right):
     _, labels = example()
     answer = nn.functional.one_hot(labels[:, 0] if right else 3 - labels[:, 0], 4).movedim(-1, 1)
     logits = (1000 * answer).to(dtype).requires_grad_()
-    loss = exponential_logarithmic(Agreement(logits, labels, ALL))
+    loss = exponential_logarithmic(Overlap(logits, labels, ALL))
     loss.backward()
     assert logits.grad.isfinite().all()
     assert loss < 0.05 if right else 10 < loss < 20
@@ -84,7 +84,7 @@ def test_an_absent_structure_is_taught_as_absent_and_one_not_annotated_is_not():
     for annotated in (True, False):
         known = torch.tensor([[True, True, annotated]])
         losses = [
-            exponential_logarithmic(Agreement(x, labels, known)).item() for x in (logits, either)
+            exponential_logarithmic(Overlap(x, labels, known)).item() for x in (logits, either)
         ]
         assert (losses[0] == pytest.approx(losses[1], rel=1e-6)) != annotated
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedheart.core.metric_sums import tally_of
+from fedheart.core.metric_sums import sums_of
 from fedheart.metrics.names import PROPAGATED
 from fedheart.study.clinic import Comparison
 from fedheart.tasks.fetal_mri.clinic import CLINIC
@@ -13,8 +13,8 @@ from tests.arch_errors import VALUE, damaged, phantom, segmentation
 
 def figures(predicted, reference, columns, structures=STRUCTURES, **others):
     scan = segmentation(predicted, structures=structures, **others)
-    row = CLINIC.figures([Comparison(scan, reference, frozenset(structures))], columns, {})
-    assert set(row) <= CLINIC.figure_names(structures)
+    row = CLINIC.metrics([Comparison(scan, reference, frozenset(structures))], columns, {})
+    assert set(row) <= CLINIC.metric_names(structures)
     return row
 
 
@@ -44,7 +44,7 @@ def test_a_model_of_one_structure_gets_the_joined_figures_alone():
 def test_a_binary_mask_judges_the_joined_vessels_and_no_single_one():
     truth = phantom(RAA).labels
     each = Comparison(segmentation(truth), truth.clip(max=1), frozenset())
-    row = CLINIC.figures([each], {"diagnosis": "RAA"}, {})
+    row = CLINIC.metrics([each], {"diagnosis": "RAA"}, {})
     assert {name.split("/")[1] for name in row} == {"joined", "topology"}
     assert row["fetal-mri/joined/dice"] == row["fetal-mri/topology/1"] == 1
 
@@ -57,7 +57,7 @@ def test_tables_count_scores_and_flags():
         figures(halved, truth, recorded, diagnosis={RAA: 0.9, DAA: 0.1}),
         figures(halved, truth, {}),  # The reference labels show which arches there should be.
     ]
-    tables = CLINIC.tables(tally_of(rows))
+    tables = CLINIC.tables(sums_of(rows))
     assert [row[2] for row in rows_of(tables, "Arch topology")] == ["1", "0", "2"]
     assert rows_of(tables, "The classifier") == (("1 or 2", "1", "0"), ("3", "0", "1"))
     assert dict(row[:2] for row in rows_of(tables, "Diameters"))["Left arch, mm"] == "1 of 3"

@@ -20,9 +20,9 @@ from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.phantoms import write_atlases
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training.cohort import Cohort
-from fedheart.training.ddp import Team
+from fedheart.training.ddp import DdpGroup
 from fedheart.training.learner import Learner
-from fedheart.training.patches import Batch
+from fedheart.training.patches import PatchBatch
 from tests.learning import CPU, plan_of
 
 EXAMPLES = Path(__file__).parents[4] / "sites_config"
@@ -126,7 +126,7 @@ def test_the_papers_loss_adds_the_mask_term_in_steps(site, progress, weight):
     joined = monai(torch.cat([background, 1 - background], 1).log(), mask)
     for has_mask in (True, False):
         objective.masked[0], targets = has_mask, labels + IN_MASK * mask * has_mask
-        batch = Batch(logits, targets, torch.ones(1, 12).bool(), torch.tensor([0]))
+        batch = PatchBatch(logits, targets, torch.ones(1, 12).bool(), torch.tensor([0]))
         loss = objective.segmentation_loss(batch, logits, torch.tensor(progress))
         expected = monai(logits, labels) + has_mask * weight * joined
         assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
@@ -190,7 +190,7 @@ def test_real_organs_are_recovered_from_a_known_pose_and_warp(real_data, tmp_pat
 
 def test_workers_train_both_networks_on_labels_that_the_site_propagated(site, tmp_path):
     learner = learner_of(site)
-    learner.team = Team([CPU, CPU], tmp_path)
+    learner.ddp = DdpGroup([CPU, CPU], tmp_path)
     learner.load({name: array + 0.001 for name, array in learner.weights().items()})
     before, cached = learner.weights(), learner.patients(3) and set(site.glob("cache/*/*"))
     learner.train(3, 0, seed=0)

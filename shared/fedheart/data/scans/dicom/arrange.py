@@ -89,8 +89,8 @@ def arrange(group: Group) -> Stack:
 
 
 def _usual(counts: list[int]) -> int:
-    tally = Counter(counts)
-    return max(tally, key=lambda count: (tally[count], count))
+    sums = Counter(counts)
+    return max(sums, key=lambda count: (sums[count], count))
 
 
 def _named(plane: Plane) -> str:

@@ -1,7 +1,7 @@
 """Ventricular function and the ARVC criteria, from the labels of a short-axis cine."""
 
 from fedheart.data import axes
-from fedheart.study.clinic import Clinic, Part, Question, on_demand
+from fedheart.study.clinic import Clinic, Question, StructureGroup, on_demand
 from fedheart.tasks.cmr.clinic import (
     assessment,
     checks,
@@ -21,7 +21,7 @@ class CmrClinic(Clinic):
         Question("height_cm", "Height (cm)"),
         Question("weight_kg", "Weight (kg)"),
     )
-    parts = (Part("RV", "r", ("rv",)), Part("LV", "l", ("lv", "myo")))
+    parts = (StructureGroup("RV", "r", ("rv",)), StructureGroup("LV", "l", ("lv", "myo")))
     concepts = codes.CONCEPTS
     procedure = codes.CARDIAC_MRI
     colours = codes.COLOURS
@@ -34,8 +34,8 @@ class CmrClinic(Clinic):
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)
     features = staticmethod(features.features)
-    figure_names = staticmethod(metrics.figure_names)
-    metrics = staticmethod(metrics.figures)
+    metric_names = staticmethod(metrics.metric_names)
+    metrics = staticmethod(metrics.metrics)
     calibrate = staticmethod(intervals.calibrate)
     tables = on_demand(f"{__name__}.tables:pooled_tables")
     agreements = on_demand(f"{__name__}.tables:agreements")

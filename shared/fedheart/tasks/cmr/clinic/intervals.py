@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedheart.core.metric_sums import Tally
+from fedheart.core.metric_sums import MetricSums
 from fedheart.study.clinic import Calibration
 from fedheart.tasks.cmr.clinic.measures import QUANTITIES, UNINDEXED, Values, Volumes, function_of
 
@@ -71,7 +71,7 @@ def spreads(samples: Sequence[Volumes]) -> dict[str, float]:
     return found
 
 
-def calibrate(tally: Tally) -> dict[str, float]:
+def calibrate(sums: MetricSums) -> dict[str, float]:
     """The root mean square of each measure's residual and spread.
 
     Residuals are taken about zero, not about their mean: a bias then widens the interval, where
@@ -79,7 +79,7 @@ def calibrate(tally: Tally) -> dict[str, float]:
     """
     calibration = {}
     for key in UNINDEXED:
-        errors, spread = tally.get(f"cmr/{key}/residual"), tally.get(f"cmr/{key}/spread")
+        errors, spread = sums.get(f"cmr/{key}/residual"), sums.get(f"cmr/{key}/spread")
         if errors and errors.n >= MIN_PATIENTS and errors.sum_sq > 0:
             calibration[f"{key}/patients"] = float(errors.n)
             calibration[f"{key}/error"] = math.sqrt(errors.sum_sq / errors.n)

@@ -36,14 +36,14 @@ def local_tables(patients: Patients) -> list[Table]:
 
 
 def _correction(patients: Patients) -> Iterator[Cells]:
-    figures = [
+    metrics = [
         (f"{shown} {metric_name} at {phase.upper()}", f"cmr/overlap/{name}/{phase}/{{}}/{metric}")
         for metric, metric_name in (("dice", "Dice"), ("hd_mm", "Hausdorff (mm)"))
         for name, shown in STRUCTURE_NAMES.items()
         for phase in PHASES
     ]
-    figures += [(f"Error of {measure_name(key)}", f"cmr/{key}/{{}}/abs_error") for key in EVALUATED]
-    for shown, pattern in figures:
+    metrics += [(f"Error of {measure_name(key)}", f"cmr/{key}/{{}}/abs_error") for key in EVALUATED]
+    for shown, pattern in metrics:
         names = pattern.format("auto"), pattern.format("basal")
         pairs = [[row[n] for n in names] for _, row in patients if all(n in row for n in names)]
         if len(pairs) < 2:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedheart.metrics import score_labels
-from fedheart.study.clinic import Calibration, Columns, Comparison, Figure, Segmentation
+from fedheart.study.clinic import Calibration, Columns, Comparison, Metric, Segmentation
 from fedheart.tasks.cmr.clinic import criteria
 from fedheart.tasks.cmr.clinic.anatomy import (
     PHASES,
@@ -38,7 +38,7 @@ ARVC_NAMES = frozenset({"arvc", "arvd", "arvc/d", "arvd/c"})
 ARVC_CELLS = tuple(map("".join, itertools.product("01", repeat=3)))
 
 
-def figure_names(structures: Sequence[str]) -> frozenset[str]:
+def metric_names(structures: Sequence[str]) -> frozenset[str]:
     held = [name for name in VENTRICLE_OF if name in structures]
     ventricles = [v for v in VENTRICLES if v in held]
     keys = [key for key in EVALUATED if _needs(key) <= set(held)]
@@ -58,7 +58,7 @@ def figure_names(structures: Sequence[str]) -> frozenset[str]:
     )
 
 
-def figures(
+def metrics(
     comparisons: Sequence[Comparison], columns: Columns, calibration: Calibration
 ) -> dict[str, float]:
     structures = comparisons[0].predicted.structures
@@ -95,7 +95,7 @@ def _needs(key: str) -> set[str]:
 
 def _slice_errors(
     predicted: Sequence[Segmentation], reference: Sequence[Segmentation], known: Sequence[str]
-) -> Iterator[Figure]:
+) -> Iterator[Metric]:
     """The percentage of each structure's wrong voxels that lies in each place."""
     for name in known:
         wrong = dict.fromkeys(PLACES, 0)
@@ -111,7 +111,7 @@ def _slice_errors(
             yield from ((f"slices/{name}/{place}", 100 * n / total) for place, n in wrong.items())
 
 
-def _overlap(exams: Mapping[str, list[Segmentation]], known: Sequence[str]) -> Iterator[Figure]:
+def _overlap(exams: Mapping[str, list[Segmentation]], known: Sequence[str]) -> Iterator[Metric]:
     for method in METHODS:
         for ours, theirs in zip(exams[method], exams["reference"], strict=True):
             if ours.phase not in PHASES:
@@ -126,7 +126,7 @@ def _overlap(exams: Mapping[str, list[Segmentation]], known: Sequence[str]) -> I
 
 def _phase_errors(
     comparisons: Sequence[Comparison], corrected: Sequence[Segmentation], known: Sequence[str]
-) -> Iterator[Figure]:
+) -> Iterator[Metric]:
     """The chosen frame less the expert's, in percent of the cycle, the short way round."""
     for each in comparisons:
         cine, length = each.predicted, each.predicted.labels.shape[3]
@@ -150,7 +150,7 @@ def _function(
     known: Sequence[str],
     columns: Columns,
     calibration: Calibration,
-) -> Iterator[Figure]:
+) -> Iterator[Metric]:
     volumes = {method: volumes_of(exam) for method, exam in exams.items()}
     values = {method: function_of(v, body_surface_m2(columns)) for method, v in volumes.items()}
     spread = spreads(sampled_volumes(exams["auto"], volumes["auto"]))
@@ -177,7 +177,7 @@ def _function(
         yield from _grades(values, columns)
 
 
-def _grades(values: Mapping[str, Values], columns: Columns) -> Iterator[Figure]:
+def _grades(values: Mapping[str, Values], columns: Columns) -> Iterator[Metric]:
     """Indicators of confusion cells. A patient has their own row's, so a rare one is withheld."""
     expert = criteria.grade(values["reference"], columns, {}).value
     if expert == criteria.UNDETERMINED:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from fedheart.core.metric_sums import Moments, Tally, under
+from fedheart.core.metric_sums import MetricSums, Moments, under
 from fedheart.reports.tables import UNKNOWN, p_text
 from fedheart.study.clinic import Agreement, Cells, Table, filled
 from fedheart.tasks.cmr.clinic.anatomy import PHASES, VENTRICLE_OF, VENTRICLES
@@ -18,8 +18,8 @@ STRUCTURE_NAMES = {"lv": "LV", "myo": "Myocardium", "rv": "RV"}
 BRACKETS = "Brackets hold 95% confidence intervals."
 
 
-def pooled_tables(tally: Tally) -> list[Table]:
-    own = under("cmr/", tally)
+def pooled_tables(sums: MetricSums) -> list[Table]:
+    own = under("cmr/", sums)
     agreement = ("Measure", "Patients", "Mean absolute error", "Bias", "Limits", "Pearson r")
     limits = f"Bias is model less expert, and limits of agreement are bias ± 1.96 SD. {BRACKETS}"
     tables = [
@@ -119,56 +119,56 @@ def _pearson(x: Moments | None, y: Moments | None, difference: Moments) -> str:
     return _bracketed(math.tanh(z), (math.tanh(z - half), math.tanh(z + half)), 3)
 
 
-def _agreement(tally: Tally, method: str) -> Iterator[Cells]:
+def _agreement(sums: MetricSums, method: str) -> Iterator[Cells]:
     for key in EVALUATED:
-        if error := tally.get(f"{key}/{method}/error"):
-            pair = tally.get(f"{key}/{method}/value"), tally.get(f"{key}/reference")
-            size = _mean(tally.get(f"{key}/{method}/abs_error"))
+        if error := sums.get(f"{key}/{method}/error"):
+            pair = sums.get(f"{key}/{method}/value"), sums.get(f"{key}/reference")
+            size = _mean(sums.get(f"{key}/{method}/abs_error"))
             r = _pearson(*pair, error)
             yield measure_name(key), str(error.n), size, *_bland_altman(error), r
 
 
-def _coverage(tally: Tally) -> Iterator[Cells]:
+def _coverage(sums: MetricSums) -> Iterator[Cells]:
     for key in EVALUATED:
-        if covered := tally.get(f"{key}/covered"):
+        if covered := sums.get(f"{key}/covered"):
             share = _percent(round(covered.sum), covered.n)
-            yield measure_name(key), str(covered.n), share, _mean(tally.get(f"{key}/width"))
+            yield measure_name(key), str(covered.n), share, _mean(sums.get(f"{key}/width"))
 
 
-def _overlap(tally: Tally) -> Iterator[Cells]:
+def _overlap(sums: MetricSums) -> Iterator[Cells]:
     for name, shown in STRUCTURE_NAMES.items():
         for phase in PHASES:
             for method, how in METHODS.items():
                 prefix = f"overlap/{name}/{phase}/{method}"
-                if dice := tally.get(f"{prefix}/dice"):
-                    scores = _mean(dice, 3, high=1), _mean(tally.get(f"{prefix}/hd_mm"))
+                if dice := sums.get(f"{prefix}/dice"):
+                    scores = _mean(dice, 3, high=1), _mean(sums.get(f"{prefix}/hd_mm"))
                     yield shown, phase.upper(), how, str(dice.n), *scores
 
 
-def _places(tally: Tally) -> Iterator[Cells]:
+def _places(sums: MetricSums) -> Iterator[Cells]:
     for name in VENTRICLE_OF:
-        shares = [tally.get(f"slices/{name}/{place}") for place in PLACES]
+        shares = [sums.get(f"slices/{name}/{place}") for place in PLACES]
         if shares[0]:
             yield STRUCTURE_NAMES[name], str(shares[0].n), *(_mean(m, high=100) for m in shares)
 
 
-def _phases(tally: Tally) -> Iterator[Cells]:
+def _phases(sums: MetricSums) -> Iterator[Cells]:
     for v in VENTRICLES:
         for phase in PHASES:
             for method, how in METHODS.items():
-                if error := tally.get(f"phase/{v}/{phase}/{method}"):
+                if error := sums.get(f"phase/{v}/{phase}/{method}"):
                     yield v.upper(), phase.upper(), how, str(error.n), *_bland_altman(error)
 
 
-def _counts(tally: Tally, names: list[str]) -> np.ndarray | None:
-    counts = np.array([round(tally[name].sum) if name in tally else 0 for name in names])
+def _counts(sums: MetricSums, names: list[str]) -> np.ndarray | None:
+    counts = np.array([round(sums[name].sum) if name in sums else 0 for name in names])
     return counts if counts.any() else None
 
 
-def _grades(tally: Tally) -> Iterator[Cells]:
+def _grades(sums: MetricSums) -> Iterator[Cells]:
     pairs = [(expert, model) for expert in GRADES for model in GRADES]
     for method, how in METHODS.items():
-        counts = _counts(tally, [f"tfc/{method}/{expert}/{model}" for expert, model in pairs])
+        counts = _counts(sums, [f"tfc/{method}/{expert}/{model}" for expert, model in pairs])
         if counts is None:
             continue
         confusion = counts.reshape(len(GRADES), len(GRADES))
@@ -183,10 +183,10 @@ def _grades(tally: Tally) -> Iterator[Cells]:
         yield how, str(n), _percent(agreed, n), kappa, "; ".join(wrong) or UNKNOWN
 
 
-def _diagnosis(tally: Tally) -> Iterator[Cells]:
+def _diagnosis(sums: MetricSums) -> Iterator[Cells]:
     for level, shown in (("minor", "Minor or major"), ("major", "Major")):
         for method, how in METHODS.items():
-            counts = _counts(tally, [f"arvc/{method}/{level}/{cell}" for cell in ARVC_CELLS])
+            counts = _counts(sums, [f"arvc/{method}/{level}/{cell}" for cell in ARVC_CELLS])
             if counts is None:
                 continue
             cells = counts.reshape(2, 2, 2)  # Has ARVC, expert's answer, model's answer.

@@ -39,8 +39,8 @@ class EchoClinic(Clinic):
     assess = staticmethod(assessment.assess)
     training_frames = staticmethod(assessment.training_frames)
     features = staticmethod(features.features)
-    figure_names = staticmethod(metrics.figure_names)
-    metrics = staticmethod(metrics.figures)
+    metric_names = staticmethod(metrics.metric_names)
+    metrics = staticmethod(metrics.metrics)
     tables = on_demand(f"{__name__}.tables:pooled_tables")
     agreements = on_demand(f"{__name__}.tables:agreements")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from fedheart.metrics import score_labels
-from fedheart.study.clinic import Calibration, Columns, Comparison, Figure
+from fedheart.study.clinic import Calibration, Columns, Comparison, Metric
 from fedheart.tasks.fetal_echo.anatomy import among
 from fedheart.tasks.fetal_echo.clinic.frames import read
 from fedheart.tasks.fetal_echo.clinic.measures import RATIOS, ratios_of, shapes_of
@@ -16,7 +16,7 @@ CHECKS = {
 }
 
 
-def figure_names(structures: Sequence[str]) -> frozenset[str]:
+def metric_names(structures: Sequence[str]) -> frozenset[str]:
     return frozenset(
         {f"echo/{kind}/{name}" for kind in ("dice", "area_error_pct") for name in structures}
         | {f"echo/{kind}/{key}" for kind in ("ratio_error", "ratio_distance") for key in RATIOS}
@@ -24,7 +24,7 @@ def figure_names(structures: Sequence[str]) -> frozenset[str]:
     )
 
 
-def figures(
+def metrics(
     comparisons: Sequence[Comparison], columns: Columns, calibration: Calibration
 ) -> dict[str, float]:
     values = defaultdict(list)
@@ -34,7 +34,7 @@ def figures(
     return {name: fmean(each) for name, each in values.items()}
 
 
-def _figures(comparison: Comparison) -> Iterator[Figure]:
+def _figures(comparison: Comparison) -> Iterator[Metric]:
     (ours, theirs), annotated = comparison.pair(), comparison.annotated
     found, drawn = shapes_of(ours, 0), shapes_of(theirs, 0)
     drawn = {name: shape for name, shape in drawn.items() if name in annotated}

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from fedheart.core.metric_sums import Moments, Tally, under
+from fedheart.core.metric_sums import MetricSums, Moments, under
 from fedheart.reports.tables import mean_text
 from fedheart.study.clinic import Agreement, Table, filled
 from fedheart.tasks.fetal_echo.clinic.assessment import title_of
@@ -10,9 +10,9 @@ from fedheart.tasks.fetal_echo.clinic.measures import RATIOS
 from fedheart.tasks.fetal_echo.clinic.metrics import CHECKS
 
 
-def pooled_tables(tally: Tally) -> list[Table]:
+def pooled_tables(sums: MetricSums) -> list[Table]:
     dice, areas, errors, distances, checks = (
-        under(f"echo/{kind}/", tally)
+        under(f"echo/{kind}/", sums)
         for kind in ("dice", "area_error_pct", "ratio_error", "ratio_distance", "check")
     )
     overlap = [

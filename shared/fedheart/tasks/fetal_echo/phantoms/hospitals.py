@@ -7,13 +7,13 @@ from PIL import Image
 
 from fedheart.tasks.fetal_echo.anatomy import OWN_STRUCTURES, STRUCTURES
 from fedheart.tasks.fetal_echo.phantoms.chest import DEFECTS, Fetus
-from fedheart.tasks.fetal_echo.phantoms.scanner import Scanner, phantom_loop
+from fedheart.tasks.fetal_echo.phantoms.scanner import EchoScanner, phantom_loop
 from fedheart.tasks.phantom_folder import admit, describe
 
 SCANNERS = (
-    Scanner((320, 240), half_angle_deg=17, grain=1.2, speckle=0.5, gamma=1.0, shadow=0.06),
-    Scanner((304, 256), half_angle_deg=16, grain=1.6, speckle=0.4, gamma=1.3, shadow=0.04),
-    Scanner((352, 224), half_angle_deg=18, grain=0.9, speckle=0.65, gamma=0.8, shadow=0.08),
+    EchoScanner((320, 240), half_angle_deg=17, grain=1.2, speckle=0.5, gamma=1.0, shadow=0.06),
+    EchoScanner((304, 256), half_angle_deg=16, grain=1.6, speckle=0.4, gamma=1.3, shadow=0.04),
+    EchoScanner((352, 224), half_angle_deg=18, grain=0.9, speckle=0.65, gamma=0.8, shadow=0.08),
 )
 SPLITS = ("train", "validation", "test", *["train"] * 4, "test", "train", "train")
 """70/10/20, dealt in turn. Every third heart is abnormal, so each 30 patients are stratified."""

@@ -16,7 +16,7 @@ NEAR, FAR = 1.1, 2.1
 
 
 @dataclass(frozen=True)
-class Scanner:
+class EchoScanner:
     size: tuple[int, int]
     half_angle_deg: float
     grain: float
@@ -51,7 +51,11 @@ class Lie:
 
 
 def phantom_loop(
-    fetus: Fetus, view: str, scanner: Scanner, squeezes: Sequence[float], rng: np.random.Generator
+    fetus: Fetus,
+    view: str,
+    scanner: EchoScanner,
+    squeezes: Sequence[float],
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pixels and labels, both uint8 (x, y, frames), with a frame for each of `squeezes`."""
     lie, half = Lie.drawn(rng), math.radians(scanner.half_angle_deg)
@@ -82,7 +86,7 @@ def phantom_loop(
 
 
 def _received(
-    echo: np.ndarray, bone: np.ndarray, scanner: Scanner, rng: np.random.Generator
+    echo: np.ndarray, bone: np.ndarray, scanner: EchoScanner, rng: np.random.Generator
 ) -> np.ndarray:
     """By beam and depth: blurred, shadowed behind bone, and with Rayleigh speckle."""
     bone_passed = ndimage.gaussian_filter1d(bone.cumsum(1, np.float32), 1.5, axis=0)

@@ -20,8 +20,8 @@ class VesselClinic(Clinic):
     descriptive_verdicts = frozenset({"topology"})
 
     assess = staticmethod(assessment.assess)
-    figure_names = staticmethod(metrics.figure_names)
-    metrics = staticmethod(metrics.figures)
+    metric_names = staticmethod(metrics.metric_names)
+    metrics = staticmethod(metrics.metrics)
     tables = on_demand(f"{__name__}.tables:pooled_tables")
     agreements = on_demand(f"{__name__}.tables:agreements")
     local_tables = on_demand(f"{__name__}.local_tests:local_tables")

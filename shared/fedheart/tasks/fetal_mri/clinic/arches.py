@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fedheart.tasks.fetal_mri.clinic.centre_lines import CentreLine, centre_line
-from fedheart.tasks.fetal_mri.clinic.vessels import Frame, Vessels, grown, pieces
+from fedheart.tasks.fetal_mri.clinic.vessels import BodyFrame, Vessels, grown, pieces
 
 Side = Literal["left", "right"]
 
@@ -28,7 +28,7 @@ class Arch:
     """Whether it covers the places of both arches, and so the trachea too."""
 
 
-def find_arches(vessels: Vessels, frame: Frame) -> list[Arch]:
+def find_arches(vessels: Vessels, frame: BodyFrame) -> list[Arch]:
     """Every piece of the aorta's label that lies level with the trachea."""
     aorta, duct = vessels.mask("ao"), vessels.mask("ad")
     slab = between(vessels, frame, aorta, *SLAB)
@@ -57,7 +57,7 @@ def find_arches(vessels: Vessels, frame: Frame) -> list[Arch]:
 
 
 def between(
-    vessels: Vessels, frame: Frame, mask: np.ndarray, back: float, front: float
+    vessels: Vessels, frame: BodyFrame, mask: np.ndarray, back: float, front: float
 ) -> np.ndarray:
     """The part of `mask` between two depths."""
     depths = frame.depth(vessels.points_mm(mask))
@@ -66,7 +66,7 @@ def between(
     return part
 
 
-def _root(vessels: Vessels, frame: Frame, aorta: np.ndarray) -> np.ndarray | None:
+def _root(vessels: Vessels, frame: BodyFrame, aorta: np.ndarray) -> np.ndarray | None:
     """The lowest voxel of the ascending aorta. An island in the heart is not it."""
     numbered, sizes = pieces(aorta)
     substantial = (sizes > MIN_ASCENDING_SHARE * sizes.sum())[numbered]

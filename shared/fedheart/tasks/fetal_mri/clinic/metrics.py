@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fedheart.metrics import score_labels
-from fedheart.study.clinic import Calibration, Columns, Comparison, Figure
+from fedheart.study.clinic import Calibration, Columns, Comparison, Metric
 from fedheart.tasks.fetal_mri.clinic import assessment
 from fedheart.tasks.fetal_mri.clinic.diameters import RATIO, SEGMENTS, measures
 from fedheart.tasks.fetal_mri.clinic.topology import NEEDED
@@ -24,7 +24,7 @@ MEASURED = (*(f"{name}_diameter_mm" for name in SEGMENTS), RATIO)
 FLAG_CELLS = ("00", "01", "10", "11")
 
 
-def figure_names(structures: Sequence[str]) -> frozenset[str]:
+def metric_names(structures: Sequence[str]) -> frozenset[str]:
     names = [f"{group}/{metric}" for group in GROUPS for metric in METRICS]
     names += [f"topology/{score}" for score in SCORES]
     names += [f"flag/{cell}" for cell in FLAG_CELLS]
@@ -32,7 +32,7 @@ def figure_names(structures: Sequence[str]) -> frozenset[str]:
     return frozenset(PREFIX + name for name in names)
 
 
-def figures(
+def metrics(
     comparisons: Sequence[Comparison], columns: Columns, calibration: Calibration
 ) -> dict[str, float]:
     """Of the patient's first labelled scan, so that each patient has one topology score."""
@@ -41,7 +41,7 @@ def figures(
     return {PREFIX + name: float(value) for name, value in found}
 
 
-def _overlap(each: Comparison) -> Iterator[Figure]:
+def _overlap(each: Comparison) -> Iterator[Metric]:
     scan = each.predicted
     predicted = scan.labels[..., 0]
     values = {name: n for n, name in enumerate(scan.structures, 1) if name in each.annotated}
@@ -60,7 +60,7 @@ def _overlap(each: Comparison) -> Iterator[Figure]:
                 yield f"{group}/{metric}", float(np.mean(known))
 
 
-def _anatomy(each: Comparison, recorded: str | None) -> Iterator[Figure]:
+def _anatomy(each: Comparison, recorded: str | None) -> Iterator[Metric]:
     scan = each.predicted
     ours, theirs = (assessment.anatomy_of(scan, a) for a in (scan.labels[..., 0], each.reference))
     if ours is None or theirs is None or not assessment.tells_vessels_apart(scan):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fedheart.core.metric_sums import Tally, under
+from fedheart.core.metric_sums import MetricSums, under
 from fedheart.reports.tables import UNKNOWN, mean_text
 from fedheart.study.clinic import Agreement, Cells, Table, filled
 from fedheart.tasks.fetal_mri.clinic.diameters import RATIO_TITLE, SEGMENTS
@@ -27,8 +27,8 @@ _MEANINGS = (
 )
 
 
-def pooled_tables(tally: Tally) -> list[Table]:
-    own = under(PREFIX, tally)
+def pooled_tables(sums: MetricSums) -> list[Table]:
+    own = under(PREFIX, sums)
     tables = [
         Table(
             "Vessels together",
@@ -66,31 +66,31 @@ def agreements() -> list[Agreement]:
     ]
 
 
-def _overlap(tally: Tally) -> Iterator[Cells]:
+def _overlap(sums: MetricSums) -> Iterator[Cells]:
     for group, title in GROUPS.items():
-        if dice := tally.get(f"{group}/dice"):
-            means = (mean_text(tally.get(f"{group}/{m}"), 2 if "mm" in m else 3) for m in METRICS)
+        if dice := sums.get(f"{group}/dice"):
+            means = (mean_text(sums.get(f"{group}/{m}"), 2 if "mm" in m else 3) for m in METRICS)
             yield title, str(dice.n), *means
 
 
-def _topology(tally: Tally) -> Iterator[Cells]:
+def _topology(sums: MetricSums) -> Iterator[Cells]:
     for score, meaning in zip(SCORES, _MEANINGS, strict=True):
-        if cell := tally.get(f"topology/{score}"):
+        if cell := sums.get(f"topology/{score}"):
             yield str(score), meaning, f"{cell.sum:.0f}", f"{cell.mean:.0%}"
 
 
-def _flags(tally: Tally) -> Iterator[Cells]:
-    counts = [f"{tally[name].sum:.0f}" for c in FLAG_CELLS if (name := f"flag/{c}") in tally]
+def _flags(sums: MetricSums) -> Iterator[Cells]:
+    counts = [f"{sums[name].sum:.0f}" for c in FLAG_CELLS if (name := f"flag/{c}") in sums]
     if len(counts) == len(FLAG_CELLS):
         yield "1 or 2", *counts[:2]
         yield "3", *counts[2:]
 
 
-def _diameters(tally: Tally) -> Iterator[Cells]:
+def _diameters(sums: MetricSums) -> Iterator[Cells]:
     for key, title in MEASURE_TITLES.items():
-        reference, error = tally.get(f"{key}/reference"), tally.get(f"{key}/error")
+        reference, error = sums.get(f"{key}/reference"), sums.get(f"{key}/error")
         if reference and error:
             sd = UNKNOWN if error.sd is None else f"{error.sd:.2f}"
-            size = mean_text(tally.get(f"{key}/abs_error"), 2)
+            size = mean_text(sums.get(f"{key}/abs_error"), 2)
             measured = f"{error.n} of {reference.n}"
             yield title, measured, mean_text(reference, 2), f"{error.mean:+z.2f}", sd, size

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from fedheart.tasks.fetal_mri.clinic.arches import SLAB, Arch, Side, between, find_arches
 from fedheart.tasks.fetal_mri.clinic.centre_lines import CentreLine, centre_line
-from fedheart.tasks.fetal_mri.clinic.vessels import LANDMARKS, Frame, Vessels, frame_of, grown
+from fedheart.tasks.fetal_mri.clinic.vessels import LANDMARKS, BodyFrame, Vessels, frame_of, grown
 from fedheart.tasks.fetal_mri.names import COA, DAA, HEAD_AND_NECK, RAA, VESSEL_TITLES
 
 SIDES: dict[str, set[Side]] = {COA: {"left"}, RAA: {"right"}, DAA: {"left", "right"}}
@@ -115,14 +115,14 @@ def _faults(anatomy: Anatomy, diagnosis: str | None) -> Iterator[str]:
             yield f"The {side} arch is missing or split, where {PATTERNS[diagnosis]} is recorded."
 
 
-def _duct_merge(anatomy: Anatomy, frame: Frame) -> Iterator[str]:
+def _duct_merge(anatomy: Anatomy, frame: BodyFrame) -> Iterator[str]:
     vessels = anatomy.vessels
     duct = between(vessels, frame, vessels.mask("ad"), SLAB[0], np.inf)
     if (area := vessels.contact_mm2(vessels.mask("ao"), duct)) > MAX_DUCT_CONTACT_MM2:
         yield f"The arch merges into the arterial duct over {area:.0f} mm², before their junction."
 
 
-def _bulge(anatomy: Anatomy, frame: Frame) -> Iterator[str]:
+def _bulge(anatomy: Anatomy, frame: BodyFrame) -> Iterator[str]:
     vessels = anatomy.vessels
     aorta = vessels.largest("ao")
     points = vessels.points_mm(aorta)

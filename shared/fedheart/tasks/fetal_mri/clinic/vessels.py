@@ -68,7 +68,7 @@ class Vessels:
 
 
 @dataclass(frozen=True)
-class Frame:
+class BodyFrame:
     right: np.ndarray
     anterior: np.ndarray
     superior: np.ndarray
@@ -89,7 +89,7 @@ LANDMARKS = ("dao", "mpa", "svc")
 MIN_SPAN_MM = 4
 
 
-def frame_of(vessels: Vessels) -> Frame | None:
+def frame_of(vessels: Vessels) -> BodyFrame | None:
     """None unless the `LANDMARKS` are there, and lie as they do in a chest."""
     if not vessels.has(*LANDMARKS):
         return None
@@ -106,7 +106,9 @@ def frame_of(vessels: Vessels) -> Frame | None:
     forward = vessels.centre_mm("mpa", "svc") - origin_mm
     anterior = _towards(np.cross(superior, right), forward)
     span_mm = float(forward @ anterior)
-    return Frame(right, anterior, superior, origin_mm, span_mm) if span_mm > MIN_SPAN_MM else None
+    return (
+        BodyFrame(right, anterior, superior, origin_mm, span_mm) if span_mm > MIN_SPAN_MM else None
+    )
 
 
 def _long_axis(points: np.ndarray) -> np.ndarray:

@@ -10,21 +10,23 @@ import numpy as np
 from fedheart.data.scans import Scan
 from fedheart.tasks.fetal_mri.atlases import MANIFEST
 from fedheart.tasks.fetal_mri.names import COA, DIAGNOSES, JOINED, RAA, STRUCTURES
-from fedheart.tasks.fetal_mri.phantoms.subject import Scanner, atlas, subject
+from fedheart.tasks.fetal_mri.phantoms.subject import FetalScanner, atlas, subject
 from fedheart.tasks.phantom_folder import SPLITS, admit, describe
 
 
 class Hospital(NamedTuple):
-    scanner: Scanner
+    scanner: FetalScanner
     diagnoses: tuple[str, ...]
     masks: float
     """The share of training and validation subjects that have a binary mask."""
 
 
 HOSPITALS = (
-    Hospital(Scanner(0.5, 0.03, 0.12, 1.0, 1000, deformable=0.5, masked=True), DIAGNOSES, 0.9),
-    Hospital(Scanner(0.6, 0.04, 0.2, 0.85, 4000, deformable=0.2, masked=False), (COA, RAA), 0.9),
-    Hospital(Scanner(0.45, 0.05, 0.16, 1.15, 600, deformable=0.3, masked=True), DIAGNOSES, 0),
+    Hospital(FetalScanner(0.5, 0.03, 0.12, 1.0, 1000, deformable=0.5, masked=True), DIAGNOSES, 0.9),
+    Hospital(
+        FetalScanner(0.6, 0.04, 0.2, 0.85, 4000, deformable=0.2, masked=False), (COA, RAA), 0.9
+    ),
+    Hospital(FetalScanner(0.45, 0.05, 0.16, 1.15, 600, deformable=0.3, masked=True), DIAGNOSES, 0),
 )
 
 

@@ -21,7 +21,7 @@ QUALITIES = {"high": 0.8, "medium": 1.0, "low": 1.3}
 
 
 @dataclass(frozen=True)
-class Scanner:
+class FetalScanner:
     blur_mm: float
     noise: float
     """Its standard deviation, where fluid is 1."""
@@ -56,7 +56,7 @@ def atlas(diagnosis: str) -> Phantom:
     return Phantom(_scan(data, affine), labels, labels > 0, np.eye(4), {})
 
 
-def subject(diagnosis: str, scanner: Scanner, rng: np.random.Generator) -> Phantom:
+def subject(diagnosis: str, scanner: FetalScanner, rng: np.random.Generator) -> Phantom:
     """A new subject. The diagnosis changes its vessels and nothing else, not one random number."""
     vessels_rng, mask_rng, rng = rng.spawn(3)
     x, y, z = (rng.integers(0, 10, 3) + np.array([62, 66, 72])).tolist()
@@ -103,7 +103,7 @@ def _draw(
 def _acquire(
     image: np.ndarray,
     grid: Grid,
-    scanner: Scanner,
+    scanner: FetalScanner,
     columns: dict[str, str],
     rng: np.random.Generator,
 ) -> np.ndarray:
