@@ -12,8 +12,8 @@ import torch
 import zstandard
 
 from fedheart.cli.main import main
+from fedheart.federation.operations.train import Trained
 from fedheart.federation.protocol import wire
-from fedheart.federation.protocol.messages import Trained
 from fedheart.training.learner import Learner
 from fedheart_client.gate import Gate
 from fedheart_client.link.flower import Connection

@@ -2,32 +2,35 @@
 
 import errno
 import logging
-import sys
 from pathlib import Path
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode
 
 from fedheart.core.errors import FedheartError
+from fedheart.federation.operations import OPERATIONS
 from fedheart.federation.protocol import wire
 from fedheart.federation.protocol.codec import Malformed, NotFinite
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import Summed, Trained
 from fedheart_client import opt_out
 from fedheart_client.gate import Gate
 from fedheart_client.home import SiteHome
+from fedheart_client.link.flower import failure
 from fedheart_client.studies import Studies
+from fedheart_client.work import answering
 from fedheart_client.work.records import working
+from fedheart_client.work.setting import Setting
 
 log = logging.getLogger(__name__)
 
 app = ClientApp()
 
-_last_refusals: dict[Path, str] = {}
+_last_refusals: dict[tuple[Path, str | None], str] = {}
+"""By site and run, so that a refusal that is asked for again and again is logged once."""
 
 
 @app.query("check")
+@app.query()
 @app.train()
 @app.evaluate()
 def respond(message: Message, context: Context) -> Message:
@@ -36,10 +39,10 @@ def respond(message: Message, context: Context) -> Message:
         try:
             content = _respond(gate, message)
         except Exception as error:
-            content = gate.decline(_code_for(error, gate.site))
+            content = gate.decline(_code_for(error, gate))
     except Exception:
         log.exception("Nothing was sent, because the audit log cannot be written.")
-        return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION), reply_to=message)
+        return failure(message)
     return Message(content, reply_to=message)
 
 
@@ -54,41 +57,34 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
     policy.require_protections(study)
     Studies(site).require_approval(study, name, policy)
 
-    # Only an approved study is worth the seconds that torch takes to load.
-    from fedheart_client.work.answering import Setting, answer
-
     with working(site):
-        opt_outs, device = opt_out.enforce(site), settings.compute.device
         setting = Setting(
-            site,
-            request.ticket.run,
-            study,
-            name,
-            settings.datasets[name],
-            opt_outs,
-            device,
-            policy.max_memory_gb,
+            site=site,
+            run=request.ticket.run,
+            study=study,
+            dataset_name=name,
+            dataset=settings.datasets[name],
+            opt_outs=opt_out.enforce(site),
+            device=settings.compute.device,
+            max_memory_gb=policy.max_memory_gb,
         )
-        reply, update = answer(setting, policy, request, payload)
-    content = gate.release(reply, update, policy)
-    _last_refusals.pop(site, None)
-    if update:
-        stage, number = request.ticket.stage + 1, request.ticket.round + 1
-        log.info("Study %r: trained round %d of stage %d.", study.name, number, stage)
-    elif not (isinstance(reply, Summed) or (isinstance(reply, Trained) and reply.advert)):
+        reply, payload = answering.answer(setting, policy, request, payload)
+    content = gate.release(reply, payload, policy)
+    _last_refusals.pop((site, setting.run), None)
+    if OPERATIONS[request.ticket.step].message_type != "train":  # Rounds are logged as trained.
         log.info("Study %r: answered a %s request.", study.name, request.ticket.step)
     return content
 
 
-def _code_for(error: Exception, site: Path) -> Code:
+def _code_for(error: Exception, gate: Gate) -> Code:
     """Log the detail here, and choose the code that leaves in its place."""
+    site, run = gate.site, gate.request.ticket.run if gate.request else None
     if isinstance(error, Refusal):
-        if error.code is not Code.NEEDS_MODEL and _last_refusals.get(site) != str(error):
+        if error.code is not Code.NEEDS_MODEL and _last_refusals.get((site, run)) != str(error):
             log.warning("%s (%s)", error, error.code)
-            _last_refusals[site] = str(error)
+            _last_refusals[site, run] = str(error)
         return error.code
-    if answering := sys.modules.get("fedheart_client.work.answering"):
-        answering.forget(site)
+    answering.forget(site, run)
     if isinstance(error, Malformed):
         code = Code.UNREADABLE_REQUEST
     elif isinstance(error, NotFinite):

@@ -14,6 +14,7 @@ from typing import IO, Any, Literal
 from fedheart.core.config import Record
 from fedheart.core.errors import FedheartError
 from fedheart.core.store import Damaged, Stored, parse
+from fedheart.federation.operations import OPERATIONS
 from fedheart.federation.protocol.codes import Code
 
 _SEAL = b',"hash":"%s"}\n'
@@ -158,29 +159,9 @@ def _what(entry: AuditEntry) -> str:
         return _DECISIONS[entry.kind]
     if code := reply.get("code"):
         return f"sent only the code {code!r}, which says that this site {Code(code).words}"
-    parts = []
-    # One wording for all the steps of a round, so that they share a line.
-    if masked := reply.get("advert") or reply.get("answer"):
-        parts.append("keys, signatures, shares or a masked change, for secure aggregation")
-    if counts := reply.get("fingerprint"):
-        parts.append(
-            f"counts of patients ({counts['train_patients']} training, "
-            f"{counts['validation_patients']} validation, {counts['test_patients']} test) and of "
-            "unusable cases, the names of the labelled structures, the kind of processor"
-        )
-        if counts["geometry"]:
-            parts.append("the average size and spacing of the scans")
-    if (effort := reply.get("effort")) and not masked:
-        loss = "" if effort["loss"] is None else ", with its average loss"
-        noise = ", with noise for differential privacy" if reply.get("epsilon_spent") else ""
-        parts.append(
-            f"a change to the model{noise}, from {effort['steps']} steps of training on "
-            f"{effort['patients']} patients{loss}"
-        )
-    if figures := reply.get("figures"):
-        group = "test" if reply["ticket"]["step"] == "test" else "validation"
-        fewest = min(moments["n"] for moments in figures.values())
-        parts.append(
-            f"{len(figures)} totals of scores, each over at least {fewest} {group} patients"
-        )
-    return "sent " + (", and ".join(parts) or "an acknowledgement, with no figures")
+    operation = OPERATIONS[reply["ticket"]["step"]]
+    # An earlier release may have had other fields, or another name for the kind of reply.
+    reply = {key: value for key, value in reply.items() if key != "kind"}
+    known = {key: reply[key] for key in operation.reply.model_fields if key in reply}
+    parts = operation.audit(operation.reply.model_validate(known))
+    return "sent " + (", and ".join(parts) or "an acknowledgement, with no metrics")

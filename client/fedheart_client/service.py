@@ -1,6 +1,5 @@
 """A site's process."""
 
-import importlib
 import os
 import signal
 import sys
@@ -31,9 +30,10 @@ def serve(home: SiteHome, *, simulated: bool = False) -> None:
         from fedheart.models.hardware import pick_devices
         from fedheart_client.app import app
         from fedheart_client.link.node import Node
+        from fedheart_client.work.answering import load_handlers
 
         pick_devices(settings.compute.device)
-        importlib.import_module("fedheart_client.work.session")  # So that no round waits for it.
+        load_handlers()
         if simulated:
             _join_once_up(home, invitation)
         Node(home, app).serve()

@@ -1,15 +1,10 @@
 import pytest
 
 from fedheart.core.metric_sums import Moments
+from fedheart.federation.operations.check import Checked, CheckRequest
+from fedheart.federation.operations.train import Trained, TrainingStatistics, TrainRequest
 from fedheart.federation.protocol import wire
-from fedheart.federation.protocol.messages import (
-    Checked,
-    ModelRef,
-    Ticket,
-    Trained,
-    TrainingStatistics,
-    TrainRequest,
-)
+from fedheart.federation.protocol.messages import ModelRef, Ticket
 from fedheart.study.fingerprint import Fingerprint, Geometry
 from fedheart.study.plan import make_plan
 from fedheart.study.privacy_settings import PrivacySettings
@@ -20,6 +15,7 @@ from tests.consortium import tiny_study
 
 POLICY = Policy(approval="automatic")
 TICKET = Ticket(run="20270101-000000-abcdef", step="train")
+CHECK_TICKET = Ticket(run=TICKET.run, step="check")
 FINGERPRINT = Fingerprint(
     train_patients=4,
     validation_patients=0,
@@ -39,7 +35,7 @@ def trained(patients=5, steps=10, figure="dice/lv", n=5, ticket=TICKET):
 
 
 def checked(**changes):
-    return Checked(ticket=TICKET, fingerprint=FINGERPRINT.model_copy(update=changes))
+    return Checked(ticket=CHECK_TICKET, fingerprint=FINGERPRINT.model_copy(update=changes))
 
 
 @pytest.fixture
@@ -74,14 +70,11 @@ def test_nothing_leaves_if_it_cannot_be_logged(gate):
 @pytest.mark.parametrize(
     ("reply", "payload", "rule"),
     [
-        (trained(patients=4), b"abc", "change from too few patients"),
+        (trained(patients=4), b"abc", "update from too few patients"),
         (trained(steps=9), b"abc", "too few steps"),
-        (trained(n=4), b"abc", "figure over too few patients"),
-        (trained(figure="dice/Jane Doe"), b"abc", "undeclared figure"),
+        (trained(n=4), b"abc", "metric over too few patients"),
+        (trained(figure="dice/Jane Doe"), b"abc", "undeclared metric"),
         (trained(ticket=TICKET.model_copy(update={"round": 1})), b"abc", "ticket"),
-        (checked(), b"an image", "not a declared change"),
-        (checked(annotated=("Jane Doe",)), b"", "undeclared name"),
-        (checked(geometry=Geometry(shape=(1, 1, 1), spacing_mm=None)), b"", "geometry"),
     ],
 )
 def test_a_reply_that_breaks_a_rule_stays(gate, reply, payload, rule):
@@ -90,7 +83,24 @@ def test_a_reply_that_breaks_a_rule_stays(gate, reply, payload, rule):
     assert AuditLog(gate.site).entries() == []
 
 
+@pytest.mark.parametrize(
+    ("reply", "payload", "rule"),
+    [
+        (checked(), b"an image", "not a declared model update"),
+        (checked(annotated=("Jane Doe",)), b"", "undeclared name"),
+        (checked(geometry=Geometry(shape=(1, 1, 1), spacing_mm=None)), b"", "geometry"),
+        (trained(ticket=CHECK_TICKET), b"", "another operation"),
+    ],
+)
+def test_a_check_lets_out_a_fingerprint_alone(gate, reply, payload, rule):
+    gate.request = CheckRequest(ticket=CHECK_TICKET, study=gate.request.study)
+    with pytest.raises(Blocked, match=rule):
+        gate.release(reply, payload, POLICY)
+    assert AuditLog(gate.site).entries() == []
+
+
 def test_text_put_into_a_typed_field_stays(gate):
+    gate.request = CheckRequest(ticket=CHECK_TICKET, study=gate.request.study)
     with pytest.raises(ValueError):
         gate.release(checked(device="Jane Doe"), b"", POLICY)
 
@@ -98,7 +108,7 @@ def test_text_put_into_a_typed_field_stays(gate):
 @pytest.mark.parametrize(
     ("privacy", "payload", "rule"),
     [
-        (PrivacySettings(secure_aggregation=True), b"abc", "not a declared change"),
+        (PrivacySettings(secure_aggregation=True), b"abc", "not a declared model update"),
         (PrivacySettings(secure_aggregation=True), b"", "a loss"),
         (PrivacySettings(epsilon=1), b"abc", "a loss"),
     ],

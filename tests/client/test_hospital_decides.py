@@ -81,7 +81,7 @@ def test_a_study_waits_for_approval_and_no_case_is_read_before_it(alone):
     left = [wire.unpack(wire.REPLY, reply.content)[0] for _, reply in alone.sent]
     assert [e.reply for e in entries if e.reply] == [r.model_dump(mode="json") for r in left]
     story = "\n".join(tell(entries))
-    assert "approved by this site's operator" in story and "a change to the model" in story
+    assert "approved by this site's operator" in story and "a model update" in story
 
 
 def test_an_approval_covers_the_exact_study_on_the_data_set_that_was_shown(alone):

@@ -127,10 +127,10 @@ def described(**settings):
 
 def test_approval_says_what_subgroups_baselines_and_evaluations_send():
     usual = described()
-    assert "sex: female, male" in usual and "a change to the model" in usual
+    assert "sex: female, male" in usual and "a model update" in usual
     assert "trains alone" in described(baselines=True) and "trains alone" not in usual
     assert "for these subgroups" not in described(subgroups={})
-    assert "a change to the model" not in described(evaluation_only=True)
+    assert "a model update" not in described(evaluation_only=True)
 
 
 def test_a_release_that_adds_a_setting_voids_no_approval():

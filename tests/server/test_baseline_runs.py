@@ -4,9 +4,10 @@ import pytest
 from scipy import stats
 
 from fedheart.data.cases import index_cases
+from fedheart.federation.operations.local_training import LocalTrainingRequest, TrainedLocally
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.codes import Code
-from fedheart.federation.protocol.messages import Declined, Evaluated, Ticket
+from fedheart.federation.protocol.messages import Declined, Ticket
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import load_model
 from fedheart.models.model_file import read_model
@@ -66,8 +67,8 @@ def test_the_comparison_is_scipys_with_all_patients_in_one_place(done, data):
 
 def test_nothing_but_its_progress_leaves_while_a_site_trains_alone(done):
     sent = [wire.unpack(wire.REPLY, message.content) for _, message in done[0].sent]
-    alone = [(reply.figures, payload) for reply, payload in sent if reply.ticket.step == "alone"]
-    assert alone and all(each == ({}, b"") for each in alone)
+    alone = [(set(dict(r)), payload) for r, payload in sent if r.ticket.step == "alone"]
+    assert alone and all(each == ({"kind", "ticket", "rounds_left"}, b"") for each in alone)
 
 
 def test_crashes_on_both_sides_cost_a_piece_and_change_nothing(done, data, tmp_path, monkeypatch):
@@ -105,7 +106,7 @@ def test_a_site_that_cannot_train_alone_holds_up_no_one(data, tmp_path, fault):
             return call.honest()
         if fault == "silence":
             return None
-        stuck = Evaluated(ticket=call.ticket, figures={}, rounds_left=1)
+        stuck = TrainedLocally(ticket=call.ticket, rounds_left=1)
         error = Declined(ticket=call.ticket, code=Code.OUT_OF_MEMORY)
         return call.reply(error if fault == "error" else stuck)
 
@@ -131,7 +132,8 @@ def test_a_site_trains_alone_only_for_a_study_that_says_so(data, tmp_path):
     def asked(call):
         if call.ticket.step == "calibrate":
             ticket = Ticket(run=call.ticket.run, step="alone")
-            codes.append(call.changed(call.request.model_copy(update={"ticket": ticket})).answer())
+            about = {key: getattr(call.request, key) for key in ("study", "plan", "model")}
+            codes.append(call.changed(LocalTrainingRequest(ticket=ticket, **about)).answer())
         return call.honest()
 
     consortium.behaviour["east"] = asked

@@ -8,8 +8,9 @@ import pytest
 from fedheart.core.errors import FedheartError
 from fedheart.core.metric_sums import sums_of
 from fedheart.data.cases import index_cases
+from fedheart.federation.operations.train import TrainRequest
 from fedheart.federation.protocol.codes import Code
-from fedheart.federation.protocol.messages import Ticket, TrainRequest
+from fedheart.federation.protocol.messages import Ticket
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import load_model
 from fedheart.models.model_file import read_model, save_model

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from fedheart.federation.operations.train import Trained
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.codes import Code
-from fedheart.federation.protocol.messages import Declined, Trained
+from fedheart.federation.protocol.messages import Declined
 from fedheart.federation.protocol.secure import Adverts
 from fedheart.models.model_file import read_model
 from fedheart.models.networks import initial_weights
@@ -20,9 +21,8 @@ from fedheart_client.home import SiteHome
 from fedheart_client.ledger import Ledger
 from fedheart_client.opt_out import opt_out
 from fedheart_client.studies import Studies
-from fedheart_client.work import answering
+from fedheart_client.work import answering, training
 from fedheart_client.work.records import list_runs
-from fedheart_client.work.session import Session
 from tests.consortium import (
     Consortium,
     Killed,
@@ -72,19 +72,19 @@ def privacy_of(site):
 
 @pytest.mark.parametrize("step", STEPS)
 def test_the_model_moves_by_the_mean_of_those_in_the_sum(four, monkeypatch, step):
-    made, train = {}, Session.train
+    made, train = {}, training.train
 
-    def watched(session, request, payload, policy):
-        reply, change, state = train(session, request, payload, policy)
-        if change:
-            tensors = dict(codec.decode(part_of(request), change))
-            made[session.setting.site.name] = reply.effort.patients, tensors
-        return reply, change, state
+    def watched(run, request, payload, policy):
+        done = train(run, request, payload, policy)
+        if done.payload:
+            tensors = dict(codec.decode(part_of(request), done.payload))
+            made[run.setting.site.name] = done.reply.effort.patients, tensors
+        return done
 
     def decline(call):
         return call.reply(Declined(ticket=call.ticket, code=Code.DISK_FULL))
 
-    monkeypatch.setattr(Session, "train", watched)
+    monkeypatch.setattr(training, "train", watched)
     four.behaviour["north"] = at(step, 1, decline)
     run = four.run(study_with(SECURE, 1, rule="fedavg", quantisation_step=0))
     in_sum = step in ("confirm", "unmask")
@@ -117,7 +117,7 @@ def test_only_a_masked_change_leaves_and_each_step_survives_a_restart(three):
         assert record.bytes_up < float32_bytes / 3 and record.bytes_down < float32_bytes / 10
     assert "sum of the changes of at least three" in run.report.read_text()
     site = three.sites["east"]
-    assert "masked change" in "".join(tell(AuditLog(site).entries()))
+    assert "masked update" in "".join(tell(AuditLog(site).entries()))
     settings = SiteHome(site).settings()
     shown = describe(Studies(site).list()[0], settings.policy, settings.datasets)
     assert "no policy.peers" in shown and "average loss" not in shown

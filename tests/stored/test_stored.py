@@ -96,7 +96,7 @@ def test_a_site_folder_and_its_audit_log(root, expected):
     assert column(status["runs"], "finished") == [True, True, False]
     entries = told("site", "audit", *site)["entries"]
     assert [len(entries), entries[-1]["hash"]] == known["audit"]
-    assert "a change to the model, with noise" in fedheart("site", "audit", *site).stdout
+    assert "a model update, with noise" in fedheart("site", "audit", *site).stdout
     spent = told("site", "privacy", *site)["epsilon_spent"]["local"]
     assert spent == pytest.approx(known["epsilon"], rel=0.02)
     # The two test patients are a group, so one of them and a newcomer make no figure.

@@ -13,8 +13,9 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from safetensors.numpy import load_file
 
+from fedheart.federation.operations.check import Checked, CheckRequest
+from fedheart.federation.operations.train import Trained, TrainingStatistics
 from fedheart.federation.protocol import codec, wire
-from fedheart.federation.protocol.messages import Checked, CheckRequest, Trained, TrainingStatistics
 from fedheart.federation.transport.enrolment import Invitation
 from fedheart.models.networks import layout_of
 from fedheart.study.federation_settings import FederationSettings

@@ -52,9 +52,9 @@ def audit(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
 def privacy(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     """Show the fingerprint that other sites pin, and the privacy that each data set has spent."""
     from fedheart.federation.privacy_accounting import epsilon_of
+    from fedheart.federation.privacy_wording import rounded_up
     from fedheart.federation.secure_aggregation import keys
     from fedheart.federation.secure_aggregation.participant import identity_of
-    from fedheart.reports.privacy_wording import rounded_up
     from fedheart_client.identity import signing_key
     from fedheart_client.ledger import Ledger
 

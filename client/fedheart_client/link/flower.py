@@ -8,7 +8,8 @@ from typing import TypeVar
 from uuid import uuid4
 
 from cryptography.hazmat.primitives.asymmetric import ec
-from flwr.app import Message
+from flwr.app import Error, Message
+from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2 as fleet
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
@@ -31,6 +32,11 @@ Persist = Callable[[Callable[[], T]], T]
 
 class NotEnrolledError(FedheartError):
     """The server does not know this site's key."""
+
+
+def failure(request: Message) -> Message:
+    """A reply that says only that there is none."""
+    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION), reply_to=request)
 
 
 class _Client(FleetHttpClient):

@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode
 
 from fedheart.federation.transport import HEARTBEAT_INTERVAL_S
 from fedheart.federation.transport.chunks import ChunkedMessage, ChunkError, pack
 from fedheart_client.home import SiteHome
-from fedheart_client.link.flower import Connection, NotEnrolledError
+from fedheart_client.link.flower import Connection, NotEnrolledError, failure
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
 
@@ -68,7 +67,7 @@ class Node:
         except Exception as error:
             # The text may name a patient, so it stays here.
             log.exception("Could not answer a request: %s", error)
-            return pack(Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION), reply_to=request))
+            return pack(failure(request))
 
     def _persist(self, request: Callable[[], T]) -> T:
         """Repeat a request until the server answers. Each one is safe to repeat."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from fedheart import __version__
 from fedheart.core.store import read_record, write_record
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import EvaluateRequest, TrainRequest
+from fedheart.federation.protocol.messages import ModelRequest
 from fedheart.study.plan import Plan, plan_for
 from fedheart.study.study import Study
 from fedheart_client.policy import Policy
@@ -64,31 +64,14 @@ def check_limits(policy: Policy, rounds: int, hours: float, needed_gb: float = 0
         )
 
 
-def check_request(request: TrainRequest | EvaluateRequest, run: SiteRun, policy: Policy) -> None:
-    def require(holds: bool, otherwise: str) -> None:
-        if not holds:
-            raise Refusal(Code.OUTSIDE_STUDY, f"The coordinator {otherwise}.")
-
-    ticket, stages = request.ticket, request.plan.stages
+def check_request(request: ModelRequest, run: SiteRun) -> None:
     require(run.plan_sha256 in (None, plan_sha256(request.plan)), "changed the run's plan")
-    exchanges = sum(stage.rounds + 1 for stage in stages) + 2
+    exchanges = sum(stage.rounds + 1 for stage in request.plan.stages) + 2
     require(run.answers < 1.1 * exchanges + SPARE_ANSWERS, "asked for more rounds than planned")
-    require(
-        run.tested_model in (None, request.model.digest)
-        and not (run.finished and ticket.step == "train"),
-        "asked for more after the test, which is taken once",
-    )
-    if isinstance(request, EvaluateRequest):
-        steps_allowed = ["calibrate", "test", *["alone"] * request.study.baselines]
-        require(ticket.step in steps_allowed, "sent a ticket of the wrong kind")
-        return
-    require(ticket.step == "train", "sent a ticket of the wrong kind")
-    require(
-        ticket.stage < len(stages) and ticket.round <= stages[ticket.stage].rounds,
-        "asked for a round outside the plan",
-    )
-    if (steps := min(stage.steps_per_round for stage in stages)) < policy.min_steps:
-        raise Refusal(
-            Code.TOO_FEW_STEPS,
-            f"The plan has {steps} steps in a round, and policy.min_steps is {policy.min_steps}.",
-        )
+    tested = run.tested_model in (None, request.model.digest)
+    require(tested, "asked for more after the test, which is taken once")
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise Refusal(Code.OUTSIDE_STUDY, f"The coordinator {otherwise}.")

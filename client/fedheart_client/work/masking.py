@@ -6,9 +6,11 @@ from pathlib import Path
 
 from fedheart.core.store import Damaged, Stored, read_record, write_record
 from fedheart.core.weights import Layout
+from fedheart.federation.operations.secure_sum import Summed, SumRequest
+from fedheart.federation.operations.train import TrainRequest
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import Summed, SumRequest, Ticket, TrainRequest
+from fedheart.federation.protocol.messages import Ticket
 from fedheart.federation.protocol.secure import Advert, Adverts, Answer, Notes, Receipts
 from fedheart.federation.secure_aggregation import keys
 from fedheart.federation.secure_aggregation.participant import Participant, identity_of

@@ -1,51 +1,46 @@
 """A study's protections, put around a site's ordinary round of training."""
 
 import secrets
+from dataclasses import replace
 
 import numpy as np
 
 from fedheart.core.errors import FedheartError
-from fedheart.core.store import Groups
 from fedheart.core.weights import Layout
+from fedheart.federation.operations.train import Trained, TrainRequest
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import Trained, TrainRequest
 from fedheart.federation.protocol.sizes import Size, measure
-from fedheart.study.fingerprint import Fingerprint
-from fedheart.study.study import Study
 from fedheart.training.privacy_coverage import require_coverable
 from fedheart_client.policy import Policy
 from fedheart_client.studies import study_id
-from fedheart_client.work.session import Session
-
-Round = tuple[Trained, bytes, Groups]
-
-
-def reported(fingerprint: Fingerprint, study: Study) -> Fingerprint:
-    """A private plan follows from neither the scans' geometry nor the diagnoses, so they stay."""
-    if study.privacy.epsilon is None:
-        return fingerprint
-    return fingerprint.model_copy(update={"geometry": None, "diagnosed_patients": 0})
+from fedheart_client.work import training
+from fedheart_client.work.computing import Computed
+from fedheart_client.work.run_state import RunState
 
 
-def trained_part(session: Session, request: TrainRequest) -> Layout:
-    return session.layout.of(request.plan.stages[request.ticket.stage].trains)
+def trained_part(run: RunState, request: TrainRequest) -> Layout:
+    return run.layout.of(request.plan.stages[request.ticket.stage].trains)
 
 
-def train(session: Session, request: TrainRequest, payload: bytes, policy: Policy) -> Round:
+def train(
+    run: RunState, request: TrainRequest, payload: bytes, policy: Policy
+) -> Computed[Trained]:
     privacy = request.study.privacy
     if not (privacy.secure_aggregation or privacy.epsilon):
-        return session.train(request, payload, policy)
+        return training.train(run, request, payload, policy)
     if privacy.secure_aggregation:
         request = _for_masking(request)
-    learn = _train_within_budget if privacy.epsilon else Session.train
-    reply, update, state = learn(session, request, payload, policy)
-    if reply.effort:
-        # The loss is this site's alone, and has no noise.
-        reply = reply.model_copy(update={"effort": reply.effort.model_copy(update={"loss": None})})
-        if privacy.secure_aggregation:
-            state = state | {"size": {"usual": _checked_size(session, request, update)}}
-    return reply, update, state
+    learn = _train_within_budget if privacy.epsilon else training.train
+    done = learn(run, request, payload, policy)
+    if (statistics := done.reply.effort) is None:
+        return done
+    # The loss is this site's alone, and has no noise.
+    reply = done.reply.model_copy(update={"effort": statistics.model_copy(update={"loss": None})})
+    state = done.state
+    if privacy.secure_aggregation:
+        state = state | {"size": {"usual": _checked_size(run, request, done.payload)}}
+    return Computed(reply, done.payload, state)
 
 
 def _for_masking(request: TrainRequest) -> TrainRequest:
@@ -59,11 +54,11 @@ def _for_masking(request: TrainRequest) -> TrainRequest:
     return request.model_copy(update={"study": study, "seed": secrets.randbits(63)})
 
 
-def _checked_size(session: Session, request: TrainRequest, update: bytes) -> np.ndarray:
+def _checked_size(run: RunState, request: TrainRequest, update: bytes) -> np.ndarray:
     """The coordinator's checks of a single change. Returns the largest size in the stage."""
     settings = request.study.federation
-    size = measure(codec.Part.of(trained_part(session, request)), update, settings)
-    before = session.replies.state_before(request).get("size")
+    size = measure(codec.Part.of(trained_part(run, request)), update, settings)
+    before = run.replies.state_before(request).get("size")
     usual = Size(*before["usual"]) if before else size
     if size.dwarfs(usual, settings.max_change_ratio):
         raise Refusal(Code.OUTSIZED, "The change dwarfs this site's earlier ones, and stays here.")
@@ -71,13 +66,13 @@ def _checked_size(session: Session, request: TrainRequest, update: bytes) -> np.
 
 
 def _train_within_budget(
-    session: Session, request: TrainRequest, payload: bytes, policy: Policy
-) -> Round:
+    run: RunState, request: TrainRequest, payload: bytes, policy: Policy
+) -> Computed[Trained]:
     # Opacus takes a second to load, which only these studies should pay.
     from fedheart.federation.privacy_accounting import epsilon_of
     from fedheart_client.ledger import Ledger
 
-    setting, plan, ticket = session.setting, request.plan, request.ticket
+    setting, plan, ticket = run.setting, request.plan, request.ticket
     try:
         require_coverable(plan)
     except FedheartError as error:
@@ -87,8 +82,8 @@ def _train_within_budget(
     if ticket.round < stage.rounds:
         ledger.require_room(ticket.run, study, plan, stage.steps_per_round, policy)
     # Until the reply is saved, nothing of these steps can leave or reach a later round.
-    reply, update, state = session.train(request, payload, policy)
-    if reply.effort:
-        ledger.charge(ticket.run, study, plan, reply.effort.steps)
+    done = training.train(run, request, payload, policy)
+    if done.reply.effort:
+        ledger.charge(ticket.run, study, plan, done.reply.effort.steps)
     spent = epsilon_of(ledger.history(study), setting.study.privacy.delta)
-    return reply.model_copy(update={"epsilon_spent": spent}), update, state
+    return replace(done, reply=done.reply.model_copy(update={"epsilon_spent": spent}))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from pydantic import JsonValue
 
 from fedheart.core.store import (
     Allowance,
@@ -17,10 +18,12 @@ from fedheart.core.store import (
     write_arrays,
 )
 from fedheart.core.weights import Layout
+from fedheart.federation.operations.evaluate import CALIBRATE
+from fedheart.federation.operations.train import TrainRequest
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codec import Tensors
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import EvaluateRequest, Reply, Ticket, TrainRequest
+from fedheart.federation.protocol.messages import ModelRequest, Ticket
 from fedheart.models.networks import initial_weights
 
 log = logging.getLogger(__name__)
@@ -34,9 +37,7 @@ class Models:
         self._current: tuple[str, Tensors] | None = None
         self._allowance = Allowance()
 
-    def receive(
-        self, request: TrainRequest | EvaluateRequest, payload: bytes, layout: Layout
-    ) -> Tensors:
+    def receive(self, request: ModelRequest, payload: bytes, layout: Layout) -> Tensors:
         """The weights that `request` is about, proven by their hash."""
         wanted = request.model.digest
         weights = self._held(wanted)
@@ -62,9 +63,7 @@ class Models:
             return self._store.get(model)
         return None
 
-    def _build(
-        self, request: TrainRequest | EvaluateRequest, payload: bytes, layout: Layout
-    ) -> Tensors | None:
+    def _build(self, request: ModelRequest, payload: bytes, layout: Layout) -> Tensors | None:
         model, plan = request.model, request.plan
         if model.payload == "whole":
             return codec.decode_whole(layout, payload)
@@ -78,15 +77,17 @@ class Models:
         return initial_weights(plan)
 
 
-def _may_be_chosen(request: TrainRequest | EvaluateRequest) -> bool:
+def _may_be_chosen(request: ModelRequest) -> bool:
     ticket, stages = request.ticket, request.plan.stages
-    return ticket.step != "train" or stages[ticket.stage].validates_after(ticket.round)
+    return not isinstance(request, TrainRequest) or stages[ticket.stage].validates_after(
+        ticket.round
+    )
 
 
 class Saved(Stored):
     question: str
     """A hash of all that the reply depends on."""
-    reply: Reply
+    reply: dict[str, JsonValue]
 
 
 class Replies:
@@ -101,7 +102,7 @@ class Replies:
         self._last: tuple[Path, Groups] | None = None
         self._last_update = b""
 
-    def repeat(self, ticket: Ticket, question: str) -> tuple[Reply, bytes] | None:
+    def repeat(self, ticket: Ticket, question: str) -> tuple[dict[str, JsonValue], bytes] | None:
         with suppress(Damaged):
             saved, groups = read_arrays(Saved, self._path(ticket))
             if saved.question == question:
@@ -132,14 +133,12 @@ class Replies:
             log.info("The last round's state is gone, so the optimiser starts afresh.")
             return {}
 
-    def save(
-        self, request: TrainRequest | EvaluateRequest, saved: Saved, update: bytes, state: Groups
-    ) -> None:
+    def save(self, request: ModelRequest, saved: Saved, update: bytes, state: Groups) -> None:
         ticket = request.ticket
         path = self._path(ticket)
         write_arrays(path, saved, change={"bytes": np.frombuffer(update, np.uint8)}, **state)
         self._last, self._last_update = (path, state), update
-        kept = {path, self._path(Ticket(run=ticket.run, step="calibrate"))}
+        kept = {path, self._path(Ticket(run=ticket.run, step=CALIBRATE.step))}
         if isinstance(request, TrainRequest) and (accepted := self._accepted(request)):
             kept.add(accepted)
         for old in set(self._folder.iterdir()) - kept:

@@ -3,20 +3,21 @@
 import logging
 import time
 from collections.abc import Iterable
-from typing import Literal
 
 from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
 
 from fedheart.core.files import write_atomically
 from fedheart.core.metric_sums import MetricSums, pool
+from fedheart.federation.operations.evaluate import CALIBRATE, TEST
+from fedheart.federation.operations.local_training import TRAIN_LOCALLY
+from fedheart.federation.privacy_wording import left_out
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.messages import Ticket
 from fedheart.federation.summary import Results, RoundSummary, Summary
 from fedheart.models.calibration import without_local
 from fedheart.models.model_file import read_model, save_model
 from fedheart.models.out_of_distribution import calibration_of
-from fedheart.reports.privacy_wording import left_out
 from fedheart.reports.run import write_report
 from fedheart.study.origin import Origin
 from fedheart.study.plan import plan_for
@@ -171,20 +172,20 @@ class RunController:
 
     def _finish(self) -> None:
         progress, strategy = self.progress, self.strategy
-        if self.study.evaluation_only:
+        if CALIBRATE.used_by(self.study):
+            self._calibrate()
+        else:
             card = read_model(self.folder.initial_model)[0]
             strategy.calibration = without_local(card.calibration)
             strategy.provenance = card.provenance
-        else:
-            self._calibrate()
         whole = self.state.weights | read_template(self.study, self.folder.template)
         save_model(
             self.folder.model, progress.plan, whole, strategy.provenance, strategy.calibration
         )
-        if self.study.baselines:
+        if TRAIN_LOCALLY.used_by(self.study):
             self._train_locally()
         self._announce("testing")
-        site_sums = self._evaluate("test")
+        site_sums = self._evaluate(TEST.step)
         self._account(progress)
         hand_out_bytes = 4 * progress.layout.size * len(site_sums)
         summary = summary_of(self.study, progress, self.manager.members, site_sums, hand_out_bytes)
@@ -195,7 +196,7 @@ class RunController:
     def _calibrate(self) -> None:
         progress, strategy, plan = self.progress, self.strategy, self.progress.plan
         self._announce("calibrating")
-        validation = pool(self._evaluate("calibrate").values())
+        validation = pool(self._evaluate(CALIBRATE.step).values())
         strategy.calibration = calibration_of(plan, validation)
         strategy.provenance = {
             "run": self.folder.id,
@@ -233,7 +234,7 @@ class RunController:
             self._remark = f"{', '.join(unfinished)} did not finish training alone."
             log.warning("%s", self._remark)
 
-    def _evaluate(self, step: Literal["calibrate", "test"]) -> dict[str, MetricSums]:
+    def _evaluate(self, step: str) -> dict[str, MetricSums]:
         strategy, config = self.strategy, ConfigRecord({"step": step})
         exchange = Exchange(
             self.manager,

@@ -1,7 +1,6 @@
 """One request to many sites, and the wait for their replies: deadlines, quorum and retries."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +8,16 @@ from dataclasses import dataclass, field
 from flwr.app import Message
 
 from fedheart.core.errors import FedheartError
+from fedheart.federation.deadlines import ATTEMPTS, Standing, Times, deadline
+from fedheart.federation.operations import OPERATIONS
+from fedheart.federation.operations.check import CHECK, Checked
+from fedheart.federation.operations.train import TRAIN, Trained
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import Checked, Reply, Ticket, Trained
-from fedheart.study.privacy_settings import MIN_SITES
+from fedheart.federation.protocol.messages import Reply, Ticket
+from fedheart.federation.quorum import Turnout, fewest_updates, quorum_of_answers
 from fedheart_server.rounds.site_manager import Arrival, SiteManager
 
 log = logging.getLogger(__name__)
-
-RECONNECT_WAIT_S = 60
-ATTEMPTS = 3
 
 # Asking again may help. After any other code, a site's part in the exchange is over.
 _PASSING = {Code.SITE_ERROR, Code.OUT_OF_MEMORY, Code.DISK_FULL}
@@ -41,23 +41,23 @@ class Exchange:
     review: Callable[[Iterable[str]], Iterable[str]] = lambda sites: ()
     """Of the sites that replied, those whose change is outsized beside the others."""
     needs_updates: bool = False
-    among: Sequence[str] | None = None
-    """Only these sites are asked, and the exchange closes with whatever they answer in time."""
+    """A stage's last exchange of training only validates."""
+    chosen: Sequence[str] = ()
+    """Who is asked, where the operation leaves that open."""
 
     replies: dict[str, Message] = field(default_factory=dict)
     codes: dict[str, Code] = field(default_factory=dict)
     """Why a site has not contributed."""
 
     def __post_init__(self) -> None:
-        self._start = time.monotonic()
+        self._operation, self._clock = OPERATIONS[self.ticket.step], self.manager.clock
+        self._checking = self._operation is CHECK
+        self._start = self._clock.now()
         self._asked: dict[str, float] = {}
         self._lost: dict[str, float] = {}
         self._failures: Counter[str] = Counter()
         self._quorum_at: float | None = None
         self._settings = self.manager.settings
-        for_changes = self.needs_updates or self.ticket.step == "check"
-        secure = self.manager.study.privacy.secure_aggregation and for_changes
-        self._fewest = MIN_SITES if secure else 1
 
     def run(self, tick: Tick) -> None:
         """Gather `replies`. `tick` hears often who is awaited, and may raise to end the wait."""
@@ -71,7 +71,7 @@ class Exchange:
                 break
             tick(awaited or self._hopes() or ["more sites to enrol"])
             # The delay stays within 1% of the round, and a long wait costs next to no CPU.
-            time.sleep(min(0.002 + (time.monotonic() - self._start) / 100, 0.5))
+            self._clock.sleep(min(0.002 + (self._clock.now() - self._start) / 100, 0.5))
         for site in self._audience():
             link = self.manager.links[site]
             if site not in self.replies and site not in self.codes:
@@ -80,20 +80,20 @@ class Exchange:
         self.replies = dict(sorted(self.replies.items()))
 
     def _audience(self) -> Sequence[str]:
-        if self.among is not None:
-            return self.among
-        return self.manager.members if self.ticket.step == "test" else self.manager.trainers
+        manager = self.manager
+        sites = {"trainers": manager.trainers, "members": manager.members, "chosen": self.chosen}
+        return sites[self._operation.asked]
 
     def _send(self) -> None:
         ready, audience = self.manager.ready(), self._audience()
         self.manager.due = []
         for site in ready:
             if site not in self.manager.admitted:
-                if self.ticket.step != "check" or self._to_ask(site):
-                    self._asked.setdefault(site, time.monotonic())
+                if not self._checking or self._to_ask(site):
+                    self._asked.setdefault(site, self._clock.now())
                     self.manager.send_check(site)
-            elif site in audience and self.ticket.step != "check" and self._to_ask(site):
-                self._asked.setdefault(site, time.monotonic())
+            elif site in audience and not self._checking and self._to_ask(site):
+                self._asked.setdefault(site, self._clock.now())
                 self.manager.due.append(site)
         if self.manager.due:
             self.manager.push(self.ticket, self.configure())
@@ -115,10 +115,10 @@ class Exchange:
         if isinstance(reply, Checked):
             self.codes.pop(site, None)
             self._asked.pop(site, None)
-            if self.ticket.step == "check" and site in self._audience():
+            if self._checking and site in self._audience():
                 self.replies[site] = arrival.message
             return
-        if arrival.ticket != self.ticket and arrival.ticket.step != "check":
+        if arrival.ticket != self.ticket and arrival.ticket != self.manager.check:
             log.info("Dropped what %s sent for an earlier round.", site)
             return
         if reply is not None:
@@ -138,7 +138,7 @@ class Exchange:
         assert code is not None
         self._failures[site] += code in _PASSING
         if code is Code.OFFLINE:
-            self._lost.setdefault(site, time.monotonic())
+            self._lost.setdefault(site, self._clock.now())
         self._note(site, code)
 
     def _note(self, site: str, code: Code) -> None:
@@ -154,47 +154,50 @@ class Exchange:
         return [f"{site} {code.words}" for site, code in sorted(self.codes.items())]
 
     def quorum(self) -> int:
-        """A site with nothing to give in a stage, or that withdrew, is not held against it."""
-        if self.among is not None:
-            return 0
-        codes = [self.codes.get(s) or self.manager.links[s].code for s in self.manager.trainers]
-        # Once a run has begun, spent budgets end its training, and must not cost it its model.
+        turnout = self._turnout()
+        if self._operation is TRAIN and not self.needs_updates:
+            return quorum_of_answers(turnout)
+        return self._operation.quorum(turnout)
+
+    def _turnout(self) -> Turnout:
+        manager = self.manager
+        codes = Counter(self.codes.get(s) or manager.links[s].code for s in manager.trainers)
         begun = self.ticket.stage + self.ticket.round > 0
-        spent = codes.count(Code.BUDGET_SPENT) * begun
-        able = len(codes) - (codes.count(Code.NO_EXAMPLES) + spent) * self.needs_updates
-        fewest = min(self._fewest, able) if spent else self._fewest
-        if wanted := self._settings.quorum:
-            return max(wanted - max(min(wanted, len(codes)) - able, 0), fewest)
-        return max((able - codes.count(Code.WITHDRAWN)) // 2 + 1, fewest) if fewest else 0
+        return Turnout(
+            sites=codes.total(),
+            stated=self._settings.quorum,
+            secure=manager.study.privacy.secure_aggregation,
+            withdrawn=codes[Code.WITHDRAWN],
+            without_examples=codes[Code.NO_EXAMPLES],
+            out_of_budget=codes[Code.BUDGET_SPENT] if begun else 0,
+        )
 
     def _awaited(self) -> list[str]:
         """The sites that the exchange waits for even if it has its quorum."""
-        now = time.monotonic()
+        now = self._clock.now()
         if self._quorum_at is None and len(self.counted()) >= self.quorum():
             self._quorum_at = now
-        return [
-            site for site in self._audience() if self._to_ask(site) and now < self._limit(site, now)
-        ]
+        limits = {site: self._deadline(site) for site in self._audience() if self._to_ask(site)}
+        return [site for site, limit in limits.items() if limit is not None and now < limit]
 
-    def _limit(self, site: str, now: float) -> float:
-        link, deadline_s = self.manager.links[site], self._settings.round_deadline_s
-        checking = self.ticket.step == "check"
-        # Rounds do not wait for a site that is behind. The first exchange and the last do.
-        thorough = checking or self.ticket.step == "test"
+    def _deadline(self, site: str) -> float | None:
+        times = Times(
+            asked=self._asked.get(site, self._start),
+            quorum=self._quorum_at,
+            lost=self._lost.get(site, self._start),
+        )
+        return deadline(self._operation.patience, self._standing(site), times, self._settings)
+
+    def _standing(self, site: str) -> Standing:
+        link = self.manager.links[site]
         code = self.codes.get(site) or link.code
-        if code is not Code.AWAITING_APPROVAL and site in self.manager.online:
-            behind = (
-                link.open.ticket != self.ticket if link.open else site not in self.manager.admitted
-            )
-            if behind and (not thorough or code not in _OPEN_ENDED):
-                return 0
-            return self._asked.get(site, self._start) + deadline_s
-        if not (checking or (code is not Code.AWAITING_APPROVAL and link.expected)):
-            return 0
-        if self._quorum_at is None:
-            return 0  # Without a quorum the exchange stays open anyway.
-        patience_s = self._settings.join_wait_s if checking else min(RECONNECT_WAIT_S, deadline_s)
-        return max(self._quorum_at, self._lost.get(site, 0)) + patience_s
+        if code is Code.AWAITING_APPROVAL:
+            return Standing.UNAPPROVED
+        if site not in self.manager.online:
+            return Standing.LOST if link.expected else Standing.AWAY
+        if link.open.ticket == self.ticket if link.open else site in self.manager.admitted:
+            return Standing.ASKED
+        return Standing.BEHIND if code in _OPEN_ENDED else Standing.REFUSING
 
     def _conclude(self) -> bool:
         """With no one awaited: close, or ask again, or give up if no quorum can come."""
@@ -209,7 +212,7 @@ class Exchange:
         if counted + len(hopes) < quorum and not (newcomers and not self.codes):
             reasons = "; ".join(self.reasons())
             codes = set(self.codes.values()) - {Code.WITHDRAWN}
-            no_examples = counted < self._fewest and codes == {Code.NO_EXAMPLES}
+            no_examples = counted < fewest_updates(self._turnout()) and codes == {Code.NO_EXAMPLES}
             raise (NoExamples if no_examples else FedheartError)(
                 f"The run needs {quorum} of its sites and cannot get them: {reasons}. Put that "
                 "right and resume the run, or start one with other sites or a lower quorum."

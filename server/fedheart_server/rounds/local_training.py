@@ -1,12 +1,16 @@
 """Keeping the sites at their baselines. Each goes at its own pace, and none holds up the run."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from fedheart.federation.protocol.messages import Evaluated, EvaluateRequest, ModelRef, Ticket
+from fedheart.federation.deadlines import has_stalled
+from fedheart.federation.operations.local_training import (
+    TRAIN_LOCALLY,
+    LocalTrainingRequest,
+    TrainedLocally,
+)
+from fedheart.federation.protocol.messages import ModelRef, Ticket
 from fedheart_server.rounds.checkpoints import Progress
-from fedheart_server.rounds.exchange import ATTEMPTS, RECONNECT_WAIT_S
 from fedheart_server.rounds.site_manager import SiteManager
 
 _LOOK_EVERY_S = 0.05
@@ -22,9 +26,9 @@ def train_locally(
 
     `tick` hears often how many rounds each site that is still at work has left.
     """
-    deadline_s = manager.settings.round_deadline_s
+    clock, step = manager.clock, TRAIN_LOCALLY.step
     left = dict.fromkeys(sites, sum(stage.rounds for stage in progress.plan.stages))
-    heard = dict.fromkeys(left, time.monotonic())
+    heard = dict.fromkeys(left, clock.now())
     seen = dict(heard)
     pieces: Counter[str] = Counter()
     setbacks: Counter[str] = Counter()
@@ -32,30 +36,34 @@ def train_locally(
     manager.begin()
     while left:
         for site in left.keys() & manager.ready():
-            ticket = Ticket(run=manager.check.run, step="alone", round=pieces[site])
+            ticket = Ticket(run=manager.check.run, step=step, round=pieces[site])
             model = ModelRef(digest=progress.model)
-            request = EvaluateRequest(
+            request = LocalTrainingRequest(
                 ticket=ticket, study=manager.study, plan=progress.plan, model=model
             )
             manager.push(ticket, [manager.message(site, request)])
         for arrival in manager.pull():
             site, reply = arrival.site, arrival.reply
-            if site in left and arrival.ticket.step == "alone":
+            if site in left and arrival.ticket.step == step:
                 pieces[site] += 1
-                heard[site] = time.monotonic()
-                if isinstance(reply, Evaluated) and reply.rounds_left < left[site]:
+                heard[site] = clock.now()
+                if isinstance(reply, TrainedLocally) and reply.rounds_left < left[site]:
                     left[site], setbacks[site] = reply.rounds_left, 0
                 else:
                     setbacks[site] += 1
-        now = time.monotonic()
+        now = clock.now()
         seen |= dict.fromkeys(manager.online, now)
         for site in list(left):
-            gone = now - heard[site] > deadline_s or now - seen[site] > RECONNECT_WAIT_S
-            if left[site] and (gone or setbacks[site] > ATTEMPTS):
+            if left[site] and has_stalled(
+                silent_s=now - heard[site],
+                offline_s=now - seen[site],
+                setbacks=setbacks[site],
+                settings=manager.settings,
+            ):
                 unfinished.append(site)
                 del left[site]
             elif not left[site]:
                 del left[site]
         tick(left)
-        time.sleep(_LOOK_EVERY_S)
+        clock.sleep(_LOOK_EVERY_S)
     return sorted(unfinished)

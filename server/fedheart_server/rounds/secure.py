@@ -8,15 +8,12 @@ import numpy as np
 from flwr.app import Message
 
 from fedheart.core.errors import FedheartError
+from fedheart.federation.deadlines import ATTEMPTS
+from fedheart.federation.operations.secure_sum import Summed, SumRequest
+from fedheart.federation.operations.train import Trained, TrainingStatistics
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import (
-    Reply,
-    Summed,
-    SumRequest,
-    Trained,
-    TrainingStatistics,
-)
+from fedheart.federation.protocol.messages import Reply
 from fedheart.federation.protocol.secure import (
     ANSWERS,
     Advert,
@@ -32,7 +29,7 @@ from fedheart.federation.secure_aggregation.ring import Ring
 from fedheart.federation.secure_aggregation.summation import Circle, unmasked_mean
 from fedheart.study.privacy_settings import MAX_SITES, MIN_SITES
 from fedheart_server.rounds.checkpoints import State
-from fedheart_server.rounds.exchange import ATTEMPTS, Exchange, Tick
+from fedheart_server.rounds.exchange import Exchange, Tick
 from fedheart_server.rounds.site_manager import SiteManager
 from fedheart_server.rounds.strategy import CompressedStrategy, Updates
 
@@ -161,7 +158,7 @@ class _Steps:
                 raise Refusal(Code.MALFORMED)
             answers[self._places[site]], payloads[self._places[site]] = reply.answer, payload
 
-        exchange = Exchange(manager, ticket, configure, screen, among=self.sites)
+        exchange = Exchange(manager, ticket, configure, screen, chosen=self.sites)
         exchange.run(self._tick)
         self._first.codes |= {s: code for s, code in exchange.codes.items() if s in self.sites}
         self.sites, self.payloads = list(exchange.replies), payloads

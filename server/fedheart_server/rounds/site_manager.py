@@ -1,36 +1,25 @@
 """The study's sites as the Grid shows them: who is connected, admitted, or busy with a request."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from flwr.app import Message
-from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
+from fedheart.federation.operations import OPERATIONS
+from fedheart.federation.operations.check import CHECK, Checked, CheckRequest
 from fedheart.federation.protocol import wire
 from fedheart.federation.protocol.codec import Malformed
 from fedheart.federation.protocol.codes import Code
-from fedheart.federation.protocol.messages import (
-    Checked,
-    CheckRequest,
-    Declined,
-    Reply,
-    Request,
-    Ticket,
-)
+from fedheart.federation.protocol.messages import Declined, Reply, Request, Ticket
 from fedheart.study.fingerprint import Fingerprint
 from fedheart.study.study import Study
+from fedheart_server.link.flower.errors import is_lost
+from fedheart_server.rounds.clock import Clock
 
 TTL_S = 30 * 86400
 MAX_PAUSE_S = 30
-
-_LOST = {
-    ErrorCode.NODE_UNAVAILABLE,
-    ErrorCode.MESSAGE_UNAVAILABLE,
-    ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
-}
 
 
 @dataclass(frozen=True)
@@ -73,9 +62,11 @@ class SiteManager:
         study: Study,
         enrolled: Iterable[str],
         fingerprints: dict[str, Fingerprint],
+        clock: Clock | None = None,
     ) -> None:
+        self.clock = clock or Clock()
         self.grid, self.study, self.settings = grid, study, study.federation
-        self.check = Ticket(run=run, step="check")
+        self.check = Ticket(run=run, step=CHECK.step)
         self.fingerprints = fingerprints
         self.admitted = set(fingerprints)
         self.links: defaultdict[str, Link] = defaultdict(Link)
@@ -120,14 +111,14 @@ class SiteManager:
         if not self.settings.sites:
             self._members.update(self.online)
         links = {site: self.links[site] for site in self.members if site in self.online}
-        now = time.monotonic()
+        now = self.clock.now()
         return [site for site, link in links.items() if not link.open and link.ready_at <= now]
 
     def site_of(self, reply: Message) -> str:
         return self._sites[reply.metadata.src_node_id]
 
     def message(self, site: str, request: Request, payload: bytes = b"") -> Message:
-        kind = wire.MESSAGE_TYPES[request.ticket.step]
+        kind = OPERATIONS[request.ticket.step].message_type
         return Message(wire.pack(request, payload), self.online[site], kind, ttl=TTL_S)
 
     def send_check(self, site: str) -> None:
@@ -159,19 +150,20 @@ class SiteManager:
         link, ticket = self.links[site], request.ticket
         if message.has_error():
             # Its reason is never read: a stock SuperNode puts exception text there.
-            code = Code.OFFLINE if message.error.code in _LOST else Code.SITE_ERROR
+            code = Code.OFFLINE if is_lost(message.error) else Code.SITE_ERROR
             return self._without_reply(site, ticket, message, code)
         self._bytes_up += wire.size_bytes(message.content)
         try:
             reply, payload = wire.unpack(wire.REPLY, message.content)
         except Malformed:
             return self._without_reply(site, ticket, message, Code.MALFORMED)
-        if isinstance(reply, Declined) and reply.ticket in (None, ticket):
-            return self._without_reply(site, ticket, message, reply.code)
+        if isinstance(reply, Declined):
+            code = reply.code if reply.ticket in (None, ticket) else Code.MALFORMED
+            return self._without_reply(site, ticket, message, code)
         if (
             reply.ticket != ticket
             or message.metadata.src_node_id != request.node
-            or isinstance(reply, Checked) != (ticket == self.check)
+            or not isinstance(reply, OPERATIONS[ticket.step].reply)
         ):
             return self._without_reply(site, ticket, message, Code.MALFORMED)
         if isinstance(reply, Checked):
@@ -195,7 +187,6 @@ class SiteManager:
             code = Code.SITE_ERROR
         return Arrival(site, ticket, message, code=code)
 
-    @staticmethod
-    def _pause(link: Link) -> None:
+    def _pause(self, link: Link) -> None:
         link.pause_s = min(max(1.25 * link.pause_s, 0.25), MAX_PAUSE_S)
-        link.ready_at = time.monotonic() + link.pause_s
+        link.ready_at = self.clock.now() + link.pause_s

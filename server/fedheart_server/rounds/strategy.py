@@ -14,19 +14,11 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedheart.core.metric_sums import MetricSums, pool
+from fedheart.federation.operations.evaluate import Evaluated, EvaluateRequest
+from fedheart.federation.operations.train import TRAIN, Trained, TrainingStatistics, TrainRequest
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.codes import Code, Refusal
-from fedheart.federation.protocol.messages import (
-    Evaluated,
-    EvaluateRequest,
-    ModelRef,
-    Reply,
-    Ticket,
-    Trained,
-    TrainingStatistics,
-    TrainRequest,
-    is_declared,
-)
+from fedheart.federation.protocol.messages import Declined, ModelRef, Reply, Ticket, is_declared
 from fedheart.federation.protocol.sizes import Size, measure
 from fedheart.metrics.names import SCORE, metric_names
 from fedheart.study.model_selection import keeps_later
@@ -62,7 +54,7 @@ class CompressedStrategy(Strategy):
     @property
     def ticket(self) -> Ticket:
         run, progress = self.manager.check.run, self.progress
-        return Ticket(run=run, step="train", stage=progress.stage, round=progress.round)
+        return Ticket(run=run, step=TRAIN.step, stage=progress.stage, round=progress.round)
 
     @property
     def trains(self) -> bool:
@@ -124,9 +116,7 @@ class CompressedStrategy(Strategy):
 
     def screen(self, site: str, reply: Reply, payload: bytes) -> None:
         """Refuse a reply whole, before any of it counts."""
-        training = self.progress.stage < len(self.plan.stages)
-        if not isinstance(reply, Trained | Evaluated) or isinstance(reply, Trained) != training:
-            raise Refusal(Code.MALFORMED)
+        assert isinstance(reply, Trained | Evaluated)
         if not is_declared(reply.figures, self._metric_names):
             raise Refusal(Code.MALFORMED)
         if isinstance(reply, Trained) and reply.effort:
@@ -195,7 +185,7 @@ class CompressedStrategy(Strategy):
         self._read(replies)
         return MetricRecord({name: m.mean for name, m in pool(self.figures.values()).items()})
 
-    def _read(self, replies: Iterable[Message]) -> dict[str, tuple[Reply, bytes]]:
+    def _read(self, replies: Iterable[Message]) -> dict[str, tuple[Reply | Declined, bytes]]:
         """In the order of the sites' names, so that sums never depend on who was first."""
         found = {self.manager.site_of(m): wire.unpack(wire.REPLY, m.content) for m in replies}
         answers = dict(sorted(found.items()))

@@ -10,9 +10,10 @@ import tomli_w
 
 from fedheart.core.files import write_atomically
 from fedheart.core.spreadsheet import safe_csv
+from fedheart.federation import privacy_wording
 from fedheart.federation.summary import Summary, latest_score
 from fedheart.metrics.names import MEAN_DICE
-from fedheart.reports import comparisons, course, privacy_wording
+from fedheart.reports import comparisons, course
 from fedheart.reports.page import render
 from fedheart.reports.tables import Card, dice_cards, evaluation_tables, mean_text
 from fedheart.study.clinic import Table

@@ -1,29 +1,33 @@
 """Requests and replies as Flower records: a compressed JSON header, and at most one array."""
 
-from typing import TypeVar
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, TypeVar
 
 import zstandard
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from fedheart.core.config import Record
+from fedheart.federation.operations import OPERATIONS
 from fedheart.federation.protocol import PROTOCOL_VERSION
 from fedheart.federation.protocol.codec import Malformed
-from fedheart.federation.protocol.messages import Reply, Request
+from fedheart.federation.protocol.messages import Declined, Reply, Request
 
 MAX_HEADER_BYTES = 1 << 20
 
-MESSAGE_TYPES = {
-    "check": "query.check",
-    **dict.fromkeys(("train", "share", "mask", "confirm", "unmask"), "train"),
-    "calibrate": "evaluate",
-    "alone": "evaluate",
-    "test": "evaluate",
-}
+T = TypeVar("T", bound=Request | Reply | Declined)
 
-T = TypeVar("T")
-REQUEST: TypeAdapter[Request] = TypeAdapter(Request)
-REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
+
+def _any_of(kinds: Iterable[type[Record]]) -> Any:
+    return Annotated[reduce(or_, kinds), Field(discriminator="kind")]
+
+
+REQUEST: TypeAdapter[Request] = TypeAdapter(_any_of(op.request for op in OPERATIONS.values()))
+REPLY: TypeAdapter[Reply | Declined] = TypeAdapter(
+    _any_of([*(op.reply for op in OPERATIONS.values()), Declined])
+)
 
 
 def as_arrays(payload: bytes) -> ArrayRecord:
@@ -58,6 +62,8 @@ def unpack(kind: TypeAdapter[T], content: RecordDict) -> tuple[T, bytes]:
         parsed = kind.validate_json(reader.read(MAX_HEADER_BYTES))
     except (zstandard.ZstdError, ValidationError) as error:
         raise Malformed("the header is not a valid message") from error
+    if parsed.ticket and parsed.ticket.step not in OPERATIONS:
+        raise Malformed("the ticket names no operation")
     return parsed, payload_of(content.array_records.get("arrays", ArrayRecord()))
 
 

@@ -1,0 +1,51 @@
+"""The cases that a run may use at this site."""
+
+import logging
+from collections.abc import Iterable
+
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import LeftOut, index_cases
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.study.atlases import Atlases, open_atlases
+from fedheart.study.origin import Origin
+from fedheart.training.cohort import Cohort
+from fedheart_client.work.setting import Setting
+from fedheart_client.work.unseen import unseen_cases
+
+log = logging.getLogger(__name__)
+
+
+def open_cohort(setting: Setting) -> Cohort:
+    dataset, atlases = setting.dataset, _atlases(setting)
+    cache = setting.site / "cache" / setting.dataset_name
+    # The index of a DICOM folder lists every patient in it, so it is kept only if all may be.
+    index_cache = None if setting.opt_outs.keys else cache / "index"
+    try:
+        index = index_cases(dataset.path, dataset.labels, index_cache)
+    except FedheartError as error:
+        raise Refusal(Code.NO_USABLE_CASES, str(error)) from None
+    cases = [case for case in index.cases if case.patient not in setting.opt_outs]
+    if setting.study.evaluation_only:
+        origin = setting.study.origin or Origin(anywhere=True)
+        cases = unseen_cases(setting.site, origin, cases)
+    cohort = Cohort(setting.study, cases, index.left_out, cache / "cases", atlases)
+    log_left_out(cohort.left_out)
+    if not cohort.cases:
+        raise Refusal(Code.NO_USABLE_CASES, f"{dataset.path} has no usable labelled case.")
+    return cohort
+
+
+def log_left_out(cases: Iterable[LeftOut]) -> None:
+    for case in cases:
+        log.warning("Left out %s: %s", case.name, case.reason)
+
+
+def _atlases(setting: Setting) -> Atlases | None:
+    study = setting.study
+    if study.task_record.atlases and study.atlases is None:
+        raise Refusal(Code.OUTSIDE_STUDY, "The study needs atlases, and does not name them.")
+    remedy = f"as atlases under [datasets.{setting.dataset_name}] in site.toml"
+    try:
+        return open_atlases(study, setting.dataset.atlases, remedy)
+    except FedheartError as error:
+        raise Refusal(Code.NO_ATLASES, str(error)) from None

@@ -1,0 +1,29 @@
+"""Saying what data the site has."""
+
+from fedheart.federation.operations.check import Checked, CheckRequest
+from fedheart.study.fingerprint import Fingerprint
+from fedheart_client.policy import Policy
+from fedheart_client.work import limits
+from fedheart_client.work.run_state import RunState
+
+
+def answer(
+    run: RunState, request: CheckRequest, payload: bytes, policy: Policy
+) -> tuple[Checked, bytes]:
+    limits.check_limits(policy, request.study.rounds or 0, run.hours)
+    run.note_patients()
+    fingerprint = _fingerprint(run, policy)
+    if request.study.privacy.epsilon is not None:
+        # A private plan follows from neither the scans' geometry nor the diagnoses, so they stay.
+        fingerprint = fingerprint.model_copy(update={"geometry": None, "diagnosed_patients": 0})
+    return Checked(ticket=request.ticket, fingerprint=fingerprint), b""
+
+
+def _fingerprint(run: RunState, policy: Policy) -> Fingerprint:
+    covered = run.disclosure(policy).covered(run.cohort.patients("train"))
+    reportable = run.cohort.fingerprint(run.device, set(covered))
+    enough = max(policy.min_patients, policy.min_training_patients)
+    diagnosed = reportable.diagnosed_patients if reportable.diagnosed_patients >= enough else 0
+    return run.cohort.fingerprint(run.device).model_copy(
+        update={"geometry": reportable.geometry, "diagnosed_patients": diagnosed}
+    )

@@ -1,0 +1,129 @@
+"""What a site keeps ready between the requests of one run: its cases, its model and its record."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from fedheart.core.store import Allowance
+from fedheart.federation.protocol import codec
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.models.hardware import pick_devices
+from fedheart.models.networks import layout_of
+from fedheart.study.plan import Plan
+from fedheart.training.cohort import Cohort
+from fedheart.training.ddp import DdpGroup
+from fedheart.training.learner import Learner
+from fedheart.training.memory_estimate import least_memory_gb
+from fedheart_client.disclosure import Disclosure
+from fedheart_client.policy import Policy
+from fedheart_client.studies import study_id
+from fedheart_client.work import limits
+from fedheart_client.work.baseline import OwnModel
+from fedheart_client.work.cohort import open_cohort
+from fedheart_client.work.masking import Masking
+from fedheart_client.work.records import RunFiles, SiteRun, list_runs
+from fedheart_client.work.saved_state import Models, Replies
+from fedheart_client.work.setting import Setting
+
+SPLITS = ("train", "validation", "test")
+
+
+class RunState:
+    """All of it can be made again from the disk."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.files = RunFiles(setting.site, setting.run)
+        self.models, self.replies = Models(self.files.work), Replies(self.files.work)
+        self.masking = Masking(setting.site, self.files, self.replies)
+        self.devices = pick_devices(setting.device)
+        self.device = self.devices[0]
+        self.plan: Plan | None = None
+        self.reached: tuple[bytes, codec.Tensors] | None = None
+        """The learner's last model update, and what rounding left out of it."""
+        self.allowance = Allowance()
+        self._learner: Learner | None = None
+        self._own_model: OwnModel | None = None
+        self._other_hours: float | None = None
+        study, dataset = study_id(setting.study), setting.dataset_name
+        self.record = self.files.read() or SiteRun(
+            id=setting.run, study_id=study, study_name=setting.study.name, dataset=dataset
+        )
+        if (self.record.study_id, self.record.dataset) != (study, dataset):
+            raise Refusal(Code.OUTSIDE_STUDY, "This run began with another study or data set.")
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        return open_cohort(self.setting)
+
+    @property
+    def learner(self) -> Learner:
+        if self._learner is None:
+            assert self.plan is not None
+            federation = self.setting.study.federation
+            proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
+            ddp = DdpGroup(self.devices, self.files.work / "team") if self.devices[1:] else None
+            self._learner = Learner(
+                self.plan, self.cohort, self.device, proximal_mu, self.setting.max_memory_gb, ddp
+            )
+        return self._learner
+
+    @property
+    def hours(self) -> float:
+        """What all runs of the study have used here."""
+        if self._other_hours is None:
+            runs = (run for run in list_runs(self.setting.site) if run.id != self.record.id)
+            self._other_hours = sum(r.hours for r in runs if r.study_id == self.record.study_id)
+        return self._other_hours + self.record.hours
+
+    @property
+    def own_model(self) -> OwnModel:
+        if self._own_model is None:
+            assert self.plan is not None
+            self._own_model = OwnModel(
+                self.files, self.plan, lambda: self.cohort, self.device, self.setting.max_memory_gb
+            )
+        return self._own_model
+
+    def adopt(self, plan: Plan) -> None:
+        """Check the run's plan, once."""
+        if plan != self.plan:
+            limits.check_plan(self.setting.study, plan, self.files.plan)
+            self.layout, self.memory_gb = layout_of(plan), least_memory_gb(plan)
+            self.plan = plan
+            self.set_aside()
+
+    def release(self) -> None:
+        """Free the model's memory, and end its workers."""
+        self._learner = self.reached = None
+
+    def set_aside(self) -> None:
+        """Make way for another plan or run, which may add to the study's hours."""
+        self.release()
+        self._own_model = self._other_hours = None
+
+    def disclosure(self, policy: Policy) -> Disclosure:
+        return Disclosure(self.setting.site, self.setting.dataset.path, policy.min_patients)
+
+    def note_patients(self) -> None:
+        """Before they are used, so that no crash can lose the fact."""
+        cohort, before = self.cohort, self.record.patients
+        used = {s: tuple(sorted(cohort.patients(s).union(before.get(s, ())))) for s in SPLITS}
+        with self.recording():
+            self.update(patients=used, left_out=dict(cohort.left_out))
+
+    def update(self, **fields: object) -> None:
+        """Change the run's record, within `recording`."""
+        self.record = self.record.model_copy(update=fields)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Write the record once, however the block ends."""
+        before = self.record
+        try:
+            yield
+        finally:
+            after, self.record = self.record, before
+            if after != before:
+                self.files.write(after)
+                self.record = after

@@ -1,0 +1,70 @@
+"""A site's ordinary round of training."""
+
+import math
+import time
+from copy import deepcopy
+
+from fedheart.core.metric_sums import MetricSums
+from fedheart.core.store import Groups
+from fedheart.federation.operations.train import Trained, TrainingStatistics, TrainRequest
+from fedheart.federation.protocol import codec
+from fedheart_client.policy import Policy
+from fedheart_client.work.computing import Computed
+from fedheart_client.work.run_state import RunState
+
+STATE_BYTES_PER_WEIGHT = 8
+"""A momentum and the error feedback. Adam has half as much again."""
+
+
+def train(
+    run: RunState, request: TrainRequest, payload: bytes, policy: Policy
+) -> Computed[Trained]:
+    start, ticket = time.monotonic(), request.ticket
+    stage = request.plan.stages[ticket.stage]
+    weights = run.models.receive(request, payload, run.layout)
+    if request.study.baselines and (ticket.stage, ticket.round) == (0, 0):
+        run.own_model.starts_from(weights)
+    run.learner.load(weights)
+    metrics: MetricSums = {}
+    if stage.validates_after(ticket.round):
+        metrics = run.disclosure(policy).sums(run.learner.validate(ticket.stage))
+    statistics, update = None, b""
+    state: Groups = {}
+    if (
+        ticket.round < stage.rounds
+        and run.learner.patients(ticket.stage) >= policy.min_training_patients
+    ):
+        statistics, update, state = _learn(run, request, weights, policy)
+    seconds = round(time.monotonic() - start, 2)
+    reply = Trained(ticket=ticket, effort=statistics, figures=metrics, seconds=seconds)
+    return Computed(reply, update, state)
+
+
+def _learn(
+    run: RunState, request: TrainRequest, weights: codec.Tensors, policy: Policy
+) -> tuple[TrainingStatistics, bytes, Groups]:
+    learner, stage = run.learner, request.ticket.stage
+    residual = _take_up(run, request)
+    done = learner.train(stage, request.ticket.round, request.seed)
+    if not math.isfinite(done.loss):
+        raise codec.NotFinite("the loss")
+    part = codec.Part.of(run.layout.of(request.plan.stages[stage].trains))
+    step = request.study.federation.quantisation_step
+    update = codec.encode(part, codec.differences(part, learner.weights(), weights), step, residual)
+    loss = done.loss if done.patients >= policy.min_patients else None
+    statistics = TrainingStatistics(patients=done.patients, steps=done.steps, loss=loss)
+    run.reached = update, residual
+    if not run.allowance.covers(STATE_BYTES_PER_WEIGHT * part.size):
+        return statistics, update, {}
+    state = {"optimiser": learner.optimiser_state(stage), "residual": deepcopy(residual)}
+    return statistics, update, state
+
+
+def _take_up(run: RunState, request: TrainRequest) -> codec.Tensors:
+    """Bring the optimiser to where the last accepted round left it. Return its error feedback."""
+    reached, run.reached = run.reached, None
+    if reached and run.replies.goes_on_from(request, reached[0]):
+        return reached[1]
+    before = run.replies.state_before(request)
+    run.learner.restore_optimiser(request.ticket.stage, before.get("optimiser", {}))
+    return deepcopy(before.get("residual", {}))

@@ -1,0 +1,21 @@
+"""Every exchange of a run, each declared once. docs/architecture.md says how to add one."""
+
+from typing import Any
+
+from fedheart.federation.operations.check import CHECK
+from fedheart.federation.operations.evaluate import CALIBRATE, TEST
+from fedheart.federation.operations.local_training import TRAIN_LOCALLY
+from fedheart.federation.operations.operation import Operation
+from fedheart.federation.operations.secure_sum import SUM_STEPS
+from fedheart.federation.operations.train import TRAIN
+
+_IN_ORDER: tuple[Operation[Any, Any], ...] = (
+    CHECK,
+    TRAIN,
+    *SUM_STEPS,
+    CALIBRATE,
+    TRAIN_LOCALLY,
+    TEST,
+)
+OPERATIONS = {operation.step: operation for operation in _IN_ORDER}
+"""By a ticket's step, in the order of a run."""

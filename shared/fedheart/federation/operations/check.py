@@ -1,0 +1,57 @@
+"""Admitting a site to a run: it has approved the study, and says what data it has."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from fedheart.federation.deadlines import Patience
+from fedheart.federation.operations.operation import Operation, Terms
+from fedheart.federation.protocol.messages import Reply, Request
+from fedheart.federation.quorum import Turnout, quorum_to_start
+from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.study import Study
+
+
+class CheckRequest(Request):
+    kind: Literal["check"] = "check"
+
+
+class Checked(Reply):
+    kind: Literal["checked"] = "checked"
+    fingerprint: Fingerprint
+
+
+class Check(Operation[CheckRequest, Checked]):
+    step, request, reply = "check", CheckRequest, Checked
+    handler = "fedheart_client.work.handlers.check:answer"
+    message_type = "query.check"
+    patience = Patience.START
+
+    def quorum(self, turnout: Turnout) -> int:
+        return quorum_to_start(turnout)
+
+    def breaches(self, request: CheckRequest, reply: Checked, terms: Terms) -> Iterator[str]:
+        found = reply.fingerprint
+        if not set(found.annotated) <= set(request.study.structure_names):
+            yield "an undeclared name"
+        if found.geometry and found.train_patients < terms.min_patients:
+            yield "a geometry over too few patients"
+
+    def approval(self, study: Study, terms: Terms) -> Iterator[str]:
+        yield (
+            "Counts of training, validation, test and diagnosed patients, and of unusable cases; "
+            "which structures are labelled here; whether there is a GPU."
+        )
+        yield f"The scans' average size and spacing, over at least {terms.min_patients} patients."
+
+    def audit(self, reply: Checked) -> Iterator[str]:
+        found = reply.fingerprint
+        yield (
+            f"counts of patients ({found.train_patients} training, {found.validation_patients} "
+            f"validation, {found.test_patients} test) and of unusable cases, the names of the "
+            "labelled structures, the kind of processor"
+        )
+        if found.geometry:
+            yield "the average size and spacing of the scans"
+
+
+CHECK = Check()

@@ -1,0 +1,74 @@
+"""Scoring the chosen model: on validation patients to calibrate it, and once on test patients."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from fedheart.core.metric_sums import MetricSums
+from fedheart.federation.deadlines import Patience
+from fedheart.federation.operations.operation import Operation, Terms, metric_breaches, metrics_sent
+from fedheart.federation.protocol.messages import ModelRequest, Reply
+from fedheart.study.study import Study
+
+
+class EvaluateRequest(ModelRequest):
+    kind: Literal["evaluate"] = "evaluate"
+    calibration: dict[str, float] = Field(default_factory=dict)
+    provenance: dict[str, JsonValue] = Field(default_factory=dict)
+    """For the copy of the model that the site keeps."""
+
+
+class Evaluated(Reply):
+    kind: Literal["evaluated"] = "evaluated"
+    figures: MetricSums
+
+
+class _Evaluate(Operation[EvaluateRequest, Evaluated]):
+    request, reply = EvaluateRequest, Evaluated
+    message_type = "evaluate"
+    split: str
+
+    def breaches(self, request: EvaluateRequest, reply: Evaluated, terms: Terms) -> Iterator[str]:
+        return metric_breaches(reply.figures, request.plan, terms)
+
+    def approval(self, study: Study, terms: Terms) -> Iterator[str]:
+        yield (
+            "Totals of scores and of measurements (count, sum and sum of squares), each over at "
+            f"least {terms.min_patients} validation or test patients. How the classifier fared on "
+            "a diagnosis leaves only if that many have it."
+        )
+
+    def audit(self, reply: Evaluated) -> Iterator[str]:
+        return metrics_sent(reply.figures, self.split)
+
+
+class Calibrate(_Evaluate):
+    step, split = "calibrate", "validation"
+    handler = "fedheart_client.work.handlers.evaluate:calibrate"
+
+    def used_by(self, study: Study) -> bool:
+        return not study.evaluation_only
+
+
+class FinalTest(_Evaluate):
+    step, split = "test", "test"
+    handler = "fedheart_client.work.handlers.evaluate:test"
+    asked = "members"
+    patience = Patience.END
+    ends_run = True
+
+    def approval(self, study: Study, terms: Terms) -> Iterator[str]:
+        yield from super().approval(study, terms)
+        if subgroups := study.subgroup_values:
+            yield (
+                "Totals of Dice and of right diagnoses for these subgroups and no others, each "
+                f"over at least {terms.min_patients} patients, and never so that subtracting them "
+                "would set fewer apart:"
+            )
+            yield from (f"  {column}: {', '.join(values)}" for column, values in subgroups.items())
+        if study.baselines:
+            yield "The same totals for a model that this site trains alone."
+
+
+CALIBRATE, TEST = Calibrate(), FinalTest()
