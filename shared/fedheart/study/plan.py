@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from fedheart.core.config import Record
 from fedheart.core.errors import FedheartError
 from fedheart.core.weights import Weights
-from fedheart.recipe import CLASSIFIER, SEGMENTER, NetworkSpec, Recipe, StagePlan
+from fedheart.recipe import CLASSIFIER, HEAD, SEGMENTER, NetworkSpec, Recipe, StagePlan
 from fedheart.study.fingerprint import Fingerprint, Geometry, typical
 from fedheart.study.privacy_schedule import DifferentialPrivacy, private_recipe
 from fedheart.study.study import Study
@@ -52,6 +52,11 @@ class Plan(Recipe):
     subgroups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     privacy: DifferentialPrivacy | None = None
     """With it, a stage's `batch_size` counts the patches of each sampled patient."""
+
+    @property
+    def output_layer(self) -> str:
+        """How the names of the tensors in the segmenter's output layer begin."""
+        return HEAD
 
     @property
     def task_record(self) -> Task:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from fedheart.data.scans.dicom.group import series_order
 from fedheart.data.scans.dicom.role import Role
 from fedheart.data.scans.dicom.technique import described_technique
-from fedheart.data.scans.dicom.view import Fit
+from fedheart.data.scans.dicom.view import ShortAxisFit
 from fedheart.data.scans.scan import ScanRef
 
 _MR = ("MR", "OT", "")
@@ -64,11 +64,11 @@ def _unfit(role: Role) -> str:
 
 
 def _fit(role: Role) -> float:
-    return role.view.fit if role.view else Fit.NONE
+    return role.view.fit if role.view else ShortAxisFit.NONE
 
 
 def _alignment(role: Role) -> float:
-    return -role.view.degrees if role.view and role.view.fit == Fit.SHORT_AXIS else 0
+    return -role.view.degrees if role.view and role.view.fit == ShortAxisFit.SHORT_AXIS else 0
 
 
 def _described_alike(role: Role) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedheart.core.errors import FedheartError
 from fedheart.data.scans.grid import onto_grid
-from fedheart.data.scans.mark import Origin, Written, origin_of
+from fedheart.data.scans.mark import LabelOrigin, Written, origin_of
 from fedheart.data.scans.scan import Scan
 
 MAX_LABEL_VALUE = 65535
@@ -26,7 +26,7 @@ class LabelMap:
     """What the file itself calls its values."""
     cropped: bool = False
     """Whether the format may store only the part of the grid that is labelled."""
-    origin: Origin | None = None
+    origin: LabelOrigin | None = None
     """Known if fedheart wrote the file."""
 
     @property

@@ -54,7 +54,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Origin:
+class LabelOrigin:
     """A mark, held against the labels as they are now."""
 
     mark: LabelMark
@@ -115,7 +115,7 @@ def shapes_in(layers: Sequence[np.ndarray]) -> Shapes:
     return shapes
 
 
-def origin_of(written: Written, layers: Sequence[np.ndarray]) -> tuple[Origin, dict[int, str]]:
+def origin_of(written: Written, layers: Sequence[np.ndarray]) -> tuple[LabelOrigin, dict[int, str]]:
     """What became of marked labels, and the names of their values unless they were renumbered."""
     mark, count = written.mark, layers[0].shape[3]
     known = written.shapes or {}
@@ -138,4 +138,4 @@ def origin_of(written: Written, layers: Sequence[np.ndarray]) -> tuple[Origin, d
         for value, name in enumerate(written.structures, 1)
         if not renumbered and (name not in mark.unlearnt or value in used)
     }
-    return Origin(mark, tuple(unedited), tuple(frames)), names
+    return LabelOrigin(mark, tuple(unedited), tuple(frames)), names

@@ -8,7 +8,7 @@ from fedheart.core.errors import FedheartError
 from fedheart.data.scans.dicom.arrange import arrange
 from fedheart.data.scans.dicom.group import MIN_STACK_SLICES, Group, normal_of
 from fedheart.data.scans.dicom.technique import LOCALISER
-from fedheart.data.scans.dicom.view import Fit, View, view_of
+from fedheart.data.scans.dicom.view import Orientation, ShortAxisFit, view_of
 
 MIN_VOLUME_SLICES = 24
 
@@ -20,7 +20,7 @@ class Role:
     """Images, and what the headers of their study say that they are."""
 
     group: Group
-    view: View | None
+    view: Orientation | None
     """`None` if they have no place in space."""
 
     @property
@@ -38,7 +38,11 @@ class Role:
     def concerns(self) -> tuple[str, ...]:
         """Only a scanner's own headers are trusted to say how a cine lies in the patient."""
         group, view = self.group, self.view
-        doubted = view and view.fit in (Fit.BODY_PLANE, Fit.OBLIQUE) and not group.technique
+        doubted = (
+            view
+            and view.fit in (ShortAxisFit.BODY_PLANE, ShortAxisFit.OBLIQUE)
+            and not group.technique
+        )
         if not (view and doubted and group.is_cine and group.series.technique):
             return group.concerns
         doubt = f"Its slices lie {view.degrees:.0f}° from the usual short axis, so it may be"

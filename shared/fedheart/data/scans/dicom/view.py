@@ -26,7 +26,7 @@ _OTHER_VIEW = re.compile(
 )
 
 
-class Fit(IntEnum):
+class ShortAxisFit(IntEnum):
     """How well a direction fits the short axis."""
 
     NONE = 0
@@ -36,8 +36,8 @@ class Fit(IntEnum):
     SHORT_AXIS = 3
 
 
-class View(NamedTuple):
-    fit: Fit
+class Orientation(NamedTuple):
+    fit: ShortAxisFit
     name: str
     """What it is if it is not the short axis, such as "an axial"."""
     degrees: float
@@ -45,7 +45,7 @@ class View(NamedTuple):
     described_otherwise: bool
 
 
-def view_of(group: Group, *, beside_other_directions: bool) -> View:
+def view_of(group: Group, *, beside_other_directions: bool) -> Orientation:
     """Other directions in its study show that an axial direction is the scanner's own."""
     series = group.series
     normal, words = normal_of(series), words_of(series)
@@ -57,12 +57,14 @@ def view_of(group: Group, *, beside_other_directions: bool) -> View:
     unset = abs(normal[2]) > 1 - 1e-9 and not beside_other_directions
 
     if not body_plane and degrees <= (LONG_AXIS_DEGREES if short else SHORT_AXIS_DEGREES):
-        fit = Fit.SHORT_AXIS
+        fit = ShortAxisFit.SHORT_AXIS
     elif other:
-        fit = Fit.NONE
+        fit = ShortAxisFit.NONE
     elif body_plane:
-        fit = Fit.BODY_PLANE if short or unset or not series.technique else Fit.NONE
+        fit = (
+            ShortAxisFit.BODY_PLANE if short or unset or not series.technique else ShortAxisFit.NONE
+        )
     else:
         possible = short or degrees <= LONG_AXIS_DEGREES or not series.technique
-        fit = Fit.OBLIQUE if possible else Fit.NONE
-    return View(fit, _BODY_PLANES[axis] if body_plane else "a long-axis", degrees, other)
+        fit = ShortAxisFit.OBLIQUE if possible else ShortAxisFit.NONE
+    return Orientation(fit, _BODY_PLANES[axis] if body_plane else "a long-axis", degrees, other)

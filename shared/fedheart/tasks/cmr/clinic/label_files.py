@@ -9,7 +9,7 @@ from fedheart.core.errors import FedheartError
 from fedheart.data.cases.columns import body_fault_in
 from fedheart.data.cases.segments import paint_structures
 from fedheart.data.scans import read_labels
-from fedheart.data.scans.mark import Origin
+from fedheart.data.scans.mark import LabelOrigin
 from fedheart.data.scans.scan import reading
 from fedheart.study.clinic import Columns, KeyFrames, Segmentation
 from fedheart.study.findings import Findings
@@ -25,7 +25,7 @@ STRUCTURES = tuple(VENTRICLE_OF)
 class _File(NamedTuple):
     path: Path
     scan: Segmentation
-    origin: Origin | None
+    origin: LabelOrigin | None
     concerns: tuple[str, ...]
     notes: tuple[str, ...]
 

@@ -42,7 +42,7 @@ WRONG_PLANE = "It may show another plane, or the segmentation has failed."
 
 
 @dataclass(frozen=True)
-class Exam:
+class EchoExam:
     """An exam's one scan, as it was measured."""
 
     image: Scan | None
@@ -89,7 +89,7 @@ def known_view(evidence: Evidence) -> Iterator[Concern]:
 
 
 def samples_agree(evidence: Evidence) -> Iterator[Concern]:
-    exam = Exam.of(evidence)
+    exam = EchoExam.of(evidence)
     scan, expected = exam.scan, exam.reading.expected
     if scan.sample_voxels is not None and len(scan.sample_voxels) == 1:
         yield Concern(
@@ -112,7 +112,7 @@ def samples_agree(evidence: Evidence) -> Iterator[Concern]:
 
 
 def structures_are_accounted_for(evidence: Evidence) -> Iterator[Concern]:
-    exam = Exam.of(evidence)
+    exam = EchoExam.of(evidence)
     scan, expected = exam.scan, exam.reading.expected
     # A defect explains nothing in a heart that the classifier calls normal.
     called_normal = (scan.diagnosis or {}).get("normal", 0) >= 0.5
@@ -132,7 +132,7 @@ def structures_are_accounted_for(evidence: Evidence) -> Iterator[Concern]:
 
 
 def structures_are_whole(evidence: Evidence) -> Iterator[Concern]:
-    exam = Exam.of(evidence)
+    exam = EchoExam.of(evidence)
     solid = among(SOLID, exam.reading.expected)
     for frame in exam.frames:
         if broken := in_pieces(exam.scan, frame, solid):
@@ -143,7 +143,7 @@ def structures_are_whole(evidence: Evidence) -> Iterator[Concern]:
 
 
 def heart_lies_in_a_chest(evidence: Evidence) -> Iterator[Concern]:
-    exam = Exam.of(evidence)
+    exam = EchoExam.of(evidence)
     for masks in _masks(exam, "heart", "thorax"):
         heart, thorax = masks["heart"], masks["thorax"]
         rim = ndimage.binary_dilation(heart) & ~heart
@@ -156,14 +156,14 @@ def heart_lies_in_a_chest(evidence: Evidence) -> Iterator[Concern]:
 
 
 def chambers_lie_in_order(evidence: Evidence) -> Iterator[Concern]:
-    for masks in _masks(Exam.of(evidence), *CHAMBERS):
+    for masks in _masks(EchoExam.of(evidence), *CHAMBERS):
         lv, rv, la, ra = (np.argwhere(masks[name]).mean(axis=0) for name in CHAMBERS)
         if (lv - rv) @ (la - ra) < 0:
             yield Concern("check", "Each ventricle is labelled on the side of the other's atrium.")
 
 
 def loop_holds_a_beat(evidence: Evidence) -> Iterator[Concern]:
-    exam = Exam.of(evidence)
+    exam = EchoExam.of(evidence)
     usable, length = exam.reading.usable, exam.scan.labels.shape[3]
     if len(usable) < min(FEWEST_FRAMES, length / 2):
         yield Concern("check", "Too few frames are segmented well to find systole and diastole.")
@@ -188,7 +188,7 @@ CHECKS = (
 )
 
 
-def _masks(exam: Exam, *wanted: str) -> Iterator[dict[str, np.ndarray]]:
+def _masks(exam: EchoExam, *wanted: str) -> Iterator[dict[str, np.ndarray]]:
     """For each key frame that shows all of the `wanted` structures, their masks."""
     names = among(wanted, exam.reading.expected)
     for frame in exam.frames:
