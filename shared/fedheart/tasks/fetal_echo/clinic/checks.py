@@ -55,7 +55,7 @@ class EchoExam:
         return sorted(set(self.key_frames.values()))
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Exam":
+    def of(cls, evidence: Evidence) -> "EchoExam":
         (scan,) = evidence.exam
         reading = read(scan, stated_view(evidence.columns))
         image = evidence.scans[0] if evidence.scans else None
