@@ -21,7 +21,7 @@ KEYS = [f"{v}_{measure}" for v in ("lv", "rv") for measure in ("edv_ml", "esv_ml
 def intervals(patients: Sequence[Reference], key: str) -> Iterator[tuple[bool, float]]:
     """Whether each interval holds the expert's value, and its width."""
     for patient in patients:
-        row = patient.figures
+        row = patient.metrics
         if not (value := row.get(f"cmr/{key}/auto/value")):
             continue
         others = calibrate_locally(CLINIC, (each for each in patients if each is not patient))

@@ -1,4 +1,4 @@
-"""Figures over patients, held as sums so that sites can pool them exactly."""
+"""Metrics over patients, held as sums so that sites can pool them exactly."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from fedheart.core.config import Record
 
 
 class Moments(Record):
-    """One figure over `n` patients. Nothing else about patients' results leaves a site."""
+    """One metric over `n` patients. Nothing else about patients' results leaves a site."""
 
     n: int = Field(ge=1)
     sum: float
@@ -42,10 +42,10 @@ class Moments(Record):
 
 
 MetricSums = dict[str, Moments]
-"""Figures by name, such as `dice/lv`."""
+"""Metrics by name, such as `dice/lv`."""
 
 Row = Mapping[str, float]
-"""One patient's figures. One that is undefined for the patient is left out."""
+"""One patient's metrics. One that is undefined for the patient is left out."""
 
 Rows = dict[str, dict[str, float]]
 """Rows by patient. They stay at the site."""
@@ -61,7 +61,7 @@ def pool(site_sums: Iterable[Mapping[str, Moments]]) -> MetricSums:
 
 
 def under(prefix: str, sums: MetricSums) -> MetricSums:
-    """The figures whose names begin with `prefix`, without it."""
+    """The metrics whose names begin with `prefix`, without it."""
     return {name.removeprefix(prefix): m for name, m in sums.items() if name.startswith(prefix)}
 
 

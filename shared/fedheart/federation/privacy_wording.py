@@ -22,8 +22,8 @@ def protections(study: Study) -> list[tuple[str, str]]:
         lines.append(
             (
                 "Secure aggregation",
-                "The coordinator sees only the sum of the changes of at least three sites. It "
-                "still sees each site's counts, times and figures.",
+                "The coordinator sees only the sum of the updates of at least three sites. It "
+                "still sees each site's counts, times and metrics.",
             )
         )
     if privacy.epsilon:
@@ -31,7 +31,7 @@ def protections(study: Study) -> list[tuple[str, str]]:
             (
                 "Differential privacy",
                 f"At most ε = {privacy.epsilon:g} at δ = {privacy.delta:g} for each training "
-                "patient, over all runs of this study. It covers each site's changes, and so the "
+                "patient, over all runs of this study. It covers each site's updates, and so the "
                 "model's weights and whatever is computed from them.",
             ),
             ("Not covered by ε", "; ".join(_not_covered(study)) + "."),
@@ -42,15 +42,15 @@ def protections(study: Study) -> list[tuple[str, str]]:
 def _not_covered(study: Study) -> list[str]:
     released = [
         "Each site's counts of training, validation and test patients and of unusable cases, of "
-        "which the first also weights its change",
+        "which the first also weights its update",
         "the names of the structures that it labels",
         "how long its rounds take, which reflects how many patients were sampled",
         "its error codes",
-        "all validation and test figures, and the calibration and validation figures in the model "
+        "all validation and test metrics, and the calibration and validation metrics in the model "
         "file, which are exact totals over the validation and test patients",
     ]
     if study.baselines:
-        released.append("the baselines' figures, whose models are trained without noise")
+        released.append("the baselines' metrics, whose models are trained without noise")
     if study.federation.initial_model:
         released.append("whatever the starting model holds")
     return released

@@ -28,7 +28,7 @@ class Results(Record):
 
     @classmethod
     def of(cls, sums: MetricSums, structures: Sequence[str]) -> Self:
-        def figure(metric: str, name: str) -> int | float | None:
+        def mean(metric: str, name: str) -> int | float | None:
             if (moments := sums.get(f"{metric}/{name}")) is None:
                 return None
             return round(moments.sum) if metric in MISTAKES else moments.mean
@@ -36,7 +36,7 @@ class Results(Record):
         return cls(
             patients=sums[PATIENTS].n if PATIENTS in sums else None,
             mean_dice=sums[MEAN_DICE].mean if MEAN_DICE in sums else None,
-            structures={s: {m: figure(m, s) for m in METRICS + MISTAKES} for s in structures},
+            structures={s: {m: mean(m, s) for m in METRICS + MISTAKES} for s in structures},
             figures=sums,
         )
 
@@ -49,7 +49,7 @@ class RoundSummary(Record):
     """For each site that was asked, `accepted`, or the code that says why not."""
     loss: float | None
     validation: MetricSums = Field(default_factory=dict)
-    """Pooled figures of the model after this round, where it was validated."""
+    """Pooled metrics of the model after this round, where it was validated."""
     seconds: float
     site_seconds: dict[str, float] = Field(default_factory=dict)
     """How long each site worked on the round."""

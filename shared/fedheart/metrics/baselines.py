@@ -11,17 +11,17 @@ from fedheart.study.plan import Plan
 
 def paired_metrics(plan: Plan, own: Row, baseline: Row) -> dict[str, float]:
     """One patient's share of the comparison."""
-    figures: dict[str, float] = {}
+    metrics: dict[str, float] = {}
     for name in headlines(plan):
         if name in own and name in baseline:
             gain = own[name] - baseline[name]
-            figures |= {BASELINE + name: baseline[name], GAIN + name: gain}
-            figures[IMPROVED + name] = float(gain > 0)
-    return figures
+            metrics |= {BASELINE + name: baseline[name], GAIN + name: gain}
+            metrics[IMPROVED + name] = float(gain > 0)
+    return metrics
 
 
 class Paired(Record):
-    """One figure's means, over the patients who have it from both models."""
+    """One metric's means, over the patients who have it from both models."""
 
     patients: int
     baseline: float

@@ -1,4 +1,4 @@
-"""The names of the figures that a run produces. A site's gate lets no other name out."""
+"""The names of the metrics that a run produces. A site's gate lets no other name out."""
 
 from fedheart.study.plan import Plan
 
@@ -36,7 +36,7 @@ def in_subgroup(column: str, value: str, headline: str) -> str:
 
 
 def headlines(plan: Plan) -> tuple[str, ...]:
-    """The figures on which subgroups and baselines are compared."""
+    """The metrics on which subgroups and baselines are compared."""
     return MEAN_DICE, *(f"dice/{name}" for name in plan.learnt), CORRECT
 
 

@@ -40,7 +40,7 @@ class Protocol(NamedTuple):
 class Reference(NamedTuple):
     """One patient whose experts' measures are known."""
 
-    figures: Row
+    metrics: Row
     qc: Level
     protocol: Protocol
     held_out: bool
@@ -83,10 +83,10 @@ def without_local(calibration: Calibration) -> dict[str, float]:
 def _errors(clinic: Clinic, references: Sequence[Reference]) -> dict[str, float]:
     """The model may have trained on some of them, whom it then fits too well. So no error is
     taken to be smaller than it is among the others."""
-    rows = [each.figures for each in references]
+    rows = [each.metrics for each in references]
     enough = {name: m for name, m in sums_of(rows).items() if m.n >= FEWEST_PATIENTS}
     errors = clinic.calibrate(enough)
-    unseen = clinic.calibrate(sums_of(each.figures for each in references if each.held_out))
+    unseen = clinic.calibrate(sums_of(each.metrics for each in references if each.held_out))
     return {
         key: max(value, unseen.get(key, 0)) if key.endswith("/error") else value
         for key, value in errors.items()

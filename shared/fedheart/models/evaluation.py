@@ -110,7 +110,7 @@ def evaluate(
 def case_scores(
     plan: Plan, predicted: np.ndarray, loaded: LoadedCase, *, distances: bool = True
 ) -> dict[str, float]:
-    """The figures of one frame, for the structures that its source annotates."""
+    """The metrics of one frame, for the structures that its source annotates."""
     assert loaded.labels is not None
     judged = plan.known(loaded.annotated, loaded.labels).intersection(plan.learnt)
     values = {name: n for n, name in enumerate(plan.structures, start=1) if name in judged}
@@ -251,8 +251,8 @@ def _row(
             annotated = loaded.annotated.intersection(model.plan.learnt)
             comparisons.append(Comparison(predicted, loaded.labels, annotated, frame))
     row = {PATIENTS: 1.0, **_scores(judged)}
-    if (doubt := uncertainty_of([each.prediction for each in judged])) is not None:
-        row[UNCERTAINTY] = doubt
+    if (uncertainty := uncertainty_of([each.prediction for each in judged])) is not None:
+        row[UNCERTAINTY] = uncertainty
     if comparisons:
         row |= model.task.clinic.metrics(comparisons, columns, calibration)
     classes = model.plan.diagnoses

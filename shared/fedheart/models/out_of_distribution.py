@@ -27,7 +27,7 @@ MAX_SPACING_RATIO = 2.5
 FEWEST_SLICES_OF_A_STACK = 3
 FEWEST_PATIENTS = 3
 UNCERTAINTY_RATIO, UNCERTAINTY_DEVIATIONS = 2.5, 4
-"""Doubt is far above the validation patients' when it is beyond both."""
+"""Uncertainty is far above the validation patients' when it is beyond both."""
 UNCERTAINTY_OF_ANY_MODEL = 1.0
 """Too much, whatever the model carries of its validation patients."""
 
@@ -40,11 +40,14 @@ def uncertainty_of(predictions: Sequence[Prediction]) -> float | None:
 
 
 def calibration_of(plan: Plan, validation: MetricSums) -> dict[str, float]:
-    """What a model keeps of its validation patients: their errors, and its doubt about them."""
+    """What a model keeps of its validation patients: their errors, and its uncertainty."""
     calibration = plan.task_record.clinic.calibrate(validation)
-    doubt = validation.get(UNCERTAINTY)
-    if doubt and doubt.n >= FEWEST_PATIENTS and doubt.sd:
-        return calibration | {f"{UNCERTAINTY}/mean": doubt.mean, f"{UNCERTAINTY}/sd": doubt.sd}
+    uncertainty = validation.get(UNCERTAINTY)
+    if uncertainty and uncertainty.n >= FEWEST_PATIENTS and uncertainty.sd:
+        return calibration | {
+            f"{UNCERTAINTY}/mean": uncertainty.mean,
+            f"{UNCERTAINTY}/sd": uncertainty.sd,
+        }
     return calibration
 
 
@@ -88,14 +91,14 @@ def _of_scan(plan: Plan, scan: Scan) -> Iterator[Concern]:
         )
 
 
-def _of_answer(doubt: float | None, calibration: Mapping[str, float]) -> Iterator[Concern]:
+def _of_answer(uncertainty: float | None, calibration: Mapping[str, float]) -> Iterator[Concern]:
     usual, sd = (calibration.get(f"{UNCERTAINTY}/{name}", math.inf) for name in ("mean", "sd"))
-    if doubt is None:
+    if uncertainty is None:
         yield Concern("fail", "The model found none of its structures.")
-    elif doubt > UNCERTAINTY_OF_ANY_MODEL:
+    elif uncertainty > UNCERTAINTY_OF_ANY_MODEL:
         yield Concern("fail", "The model is unsure of more than it labelled.")
-    elif doubt > max(UNCERTAINTY_RATIO * usual, usual + UNCERTAINTY_DEVIATIONS * sd):
-        times = f"{doubt / usual:.1f} times"
+    elif uncertainty > max(UNCERTAINTY_RATIO * usual, usual + UNCERTAINTY_DEVIATIONS * sd):
+        times = f"{uncertainty / usual:.1f} times"
         yield Concern("check", f"The model is {times} as unsure as on its validation patients.")
 
 

@@ -39,7 +39,7 @@ def site_scores(summary: Summary) -> Table:
         for name, site in summary.sites.items()
     )
     note = f"The worst site is {worst}. " if worst else ""
-    note += "A dash: the site has no such figure, or too few patients to let it out."
+    note += "A dash: the site has no such metric, or too few patients to let it out."
     header = ("Site", "Test patients", "Mean Dice", "95% interval", *structures)
     return Table("Dice at each site", header, rows, note)
 
@@ -70,15 +70,15 @@ def gain_tables(baselines: Baselines) -> list[Table]:
         "Mean Dice on each site's own test patients, from the federated model and from one that "
         f"the site trained alone with as many of its own steps. {_TESTS}"
     )
-    by_figure = tuple(
-        (name, headline_title(figure), *_paired(paired))
+    by_metric = tuple(
+        (name, headline_title(metric), *_paired(paired))
         for name, found in everyone
-        for figure, paired in found.items()
+        for metric, paired in found.items()
     )
     header = (_PAIRED[0], "Alone", *_PAIRED[1:])
     return [
         Table("Alone and federated", ("Site", *header), by_site, note),
-        Table("Alone and federated, by figure", ("Site", "Figure", *header), by_figure, _TESTS),
+        Table("Alone and federated, by metric", ("Site", "Metric", *header), by_metric, _TESTS),
     ]
 
 
@@ -102,7 +102,7 @@ def simulated_tables(baselines: Baselines) -> list[Table]:
             "sites took together.",
         ),
         Table(
-            "Pooled and federated", ("Figure", _PAIRED[0], "Pooled", *_PAIRED[1:]), pooled, _TESTS
+            "Pooled and federated", ("Metric", _PAIRED[0], "Pooled", *_PAIRED[1:]), pooled, _TESTS
         ),
     ]
 

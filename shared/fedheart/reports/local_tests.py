@@ -1,4 +1,4 @@
-"""Rank tests and bootstraps. They need each patient's figures, and so run at the site."""
+"""Rank tests and bootstraps. They need each patient's metrics, and so run at the site."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ def local_tests(plan: Plan, patients: Patients) -> list[Table]:
     tables = [
         Table(
             "Against training alone",
-            ("Figure", "Patients", "Alone", "Federated", "Gain", "Better", "Worse", "p"),
+            ("Metric", "Patients", "Alone", "Federated", "Gain", "Better", "Worse", "p"),
             tuple(_against_alone(plan, patients)),
             f"{method} p is from Wilcoxon's signed-rank test, which needs 6 patients.",
         ),
         Table(
             "Means and medians",
-            ("Figure", "Patients", "Mean", "Median", "Lowest"),
+            ("Metric", "Patients", "Mean", "Median", "Lowest"),
             tuple(_overall(plan, patients)),
             method,
         ),

@@ -111,4 +111,4 @@ def _sums(summary: Summary) -> Table:
         for site, found in summary.sites.items()
         for name, moments in found.test.figures.items()
     )
-    return Table("Sums", ("Site", "Figure", "Patients", "Sum", "Sum of squares"), rows)
+    return Table("Sums", ("Site", "Metric", "Patients", "Sum", "Sum of squares"), rows)

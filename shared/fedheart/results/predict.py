@@ -148,7 +148,7 @@ def _predict_exam(
     elif model.plan.diagnoses:
         findings = findings.model_copy(update={"withheld": (*findings.withheld, "diagnosis")})
     series = exam.scans[0].series
-    doubt = uncertainty_of(predictions)
+    unsure = uncertainty_of(predictions)
     result = Result(
         name=exam.name,
         patient=exam.patient,
@@ -182,7 +182,7 @@ def _predict_exam(
         diagnosis_sees_image=segmentations[0].diagnosis_sees_image,
         notes=tuple(note for scan in scans for note in scan.notes),
         warnings=unfamiliar(model, predictions),
-        uncertainty=1.0 if doubt is None else min(doubt, 1.0),
+        uncertainty=1.0 if unsure is None else min(unsure, 1.0),
         calibration=calibration,
         model=f"{model.plan.recipe} {model.provenance.get('weights_sha256', '')[:12]}".strip(),
         created=datetime.now(UTC),

@@ -29,7 +29,7 @@ HEADERS = {
 
 
 def review_app(session: ReviewSession, token: str) -> ASGIApp:
-    # Handlers call the desk on the event loop itself, which is what keeps edits in order.
+    # Handlers call the session on the event loop itself, which is what keeps edits in order.
     async def queue(request: Request) -> Response:
         return JSONResponse(session.queue())
 

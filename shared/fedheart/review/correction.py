@@ -28,7 +28,7 @@ class Patch:
 
 @dataclass(frozen=True)
 class Effect:
-    """What an edit does. Making it gives the change that undoes it."""
+    """What an edit does. Making it gives the effect that undoes it."""
 
     columns: Mapping[str, str]
     key_frames: KeyFrames
@@ -49,7 +49,7 @@ class Correction:
         self._ids: set[str] = set()
         self._journal = Journal(folder.edits(name))
         for edit in self._journal.read():
-            self._record(edit, self._change_for(edit))
+            self._record(edit, self._effect_of(edit))
 
     @property
     def revision(self) -> int:
@@ -60,10 +60,10 @@ class Correction:
 
     def edit(self, edit: Edit) -> Patch | None:
         """Check an edit, save it and make it, in that order."""
-        change = self._change_for(edit)
+        effect = self._effect_of(edit)
         self._journal.append(edit)
-        self._record(edit, change)
-        return change.patch
+        self._record(edit, effect)
+        return effect.patch
 
     def findings(self) -> Findings:
         exam, result = [pixels.segmentation for pixels in self.exam], self.result
@@ -80,10 +80,10 @@ class Correction:
                 return stack[z]
         raise FedheartError(f"There is no slice {z + 1} in frame {frame + 1}.")
 
-    def _record(self, edit: Edit, change: Effect) -> None:
+    def _record(self, edit: Edit, effect: Effect) -> None:
         inverse = Effect(self.columns, self.key_frames)
-        self.columns, self.key_frames = change.columns, change.key_frames
-        if patch := change.patch:
+        self.columns, self.key_frames = effect.columns, effect.key_frames
+        if patch := effect.patch:
             flat = self.plane(patch.frame, patch.slice).flat
             inverse = replace(inverse, patch=replace(patch, values=flat[patch.pixels]))
             flat[patch.pixels] = patch.values
@@ -93,7 +93,7 @@ class Correction:
             self.history.append((edit, inverse))
         self._ids.add(edit.id)
 
-    def _change_for(self, edit: Edit) -> Effect:
+    def _effect_of(self, edit: Edit) -> Effect:
         same = Effect(self.columns, self.key_frames)
         match edit:
             case Paint():

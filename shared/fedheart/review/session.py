@@ -1,4 +1,4 @@
-"""The reader's desk: all that the page can ask for, as plain values."""
+"""A review session: all that the page can ask for, as plain values."""
 
 import base64
 from dataclasses import asdict

@@ -30,9 +30,9 @@ class Advert(Record):
     channel_key: Key
     mask_key: Key
     patients: int = Field(ge=1, le=10**7)
-    """The weight of its change."""
+    """The weight of its update."""
     fewest: int = Field(ge=MIN_SITES, le=MAX_SITES)
-    """The fewest sites in a sum that holds its change."""
+    """The fewest sites in a sum that holds its update."""
     signature: Signature
 
 
@@ -49,7 +49,7 @@ class Notes(Record):
 
 
 class Receipts(Record):
-    """Of the sites whose masked change arrived."""
+    """Of the sites whose masked update arrived."""
 
     step: Literal["confirm"] = "confirm"
     signatures: dict[Place, Signature]

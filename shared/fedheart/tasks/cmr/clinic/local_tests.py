@@ -1,4 +1,4 @@
-"""The paper's tests that need each patient's figures. Their results stay at the site."""
+"""The paper's tests that need each patient's metrics. Their results stay at the site."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ def local_tables(patients: Patients) -> list[Table]:
     tables = [
         Table(
             "Does basal correction help?",
-            ("Figure", "Patients", "Median before", "Median after", "p"),
+            ("Metric", "Patients", "Median before", "Median after", "p"),
             tuple(_correction(patients)),
             "One-sided Wilcoxon signed-rank test.",
         ),

@@ -1,4 +1,4 @@
-"""One patient's share of the evaluation, as figures whose sums give every pooled statistic."""
+"""One patient's share of the evaluation, as metrics whose sums give every pooled statistic."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence

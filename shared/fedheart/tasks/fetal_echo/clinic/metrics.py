@@ -1,4 +1,4 @@
-"""One patient's share of the evaluation: the paper's figures, and ours."""
+"""One patient's share of the evaluation: the paper's metrics, and ours."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

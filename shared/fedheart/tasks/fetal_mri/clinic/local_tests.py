@@ -1,4 +1,4 @@
-"""The paper's tests that need each patient's figures. Their results stay at the site."""
+"""The paper's tests that need each patient's metrics. Their results stay at the site."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ SUBGROUPS = {
     "Diagnosis": ("diagnosis",),
 }
 """Each with the columns that may record it."""
-FIGURES = {
+METRICS_TESTED = {
     "Mean vessel Dice": f"{PREFIX}mean/dice",
     "Joined Dice": f"{PREFIX}joined/dice",
     "Joined ASD, mm": f"{PREFIX}joined/asd_mm",
@@ -32,13 +32,13 @@ def local_tables(patients: Patients) -> list[Table]:
     tables = [
         Table(
             "Bootstrap intervals",
-            ("Figure", "Patients", "Mean"),
+            ("Metric", "Patients", "Mean"),
             tuple(_overall(patients)),
             method,
         ),
         Table(
             "Subgroups",
-            ("Subgroup", "Figure", "Patients", "Mean", "p"),
+            ("Subgroup", "Metric", "Patients", "Mean", "p"),
             tuple(_subgroups(patients)),
             f"{method} p is from a two-sided Mann–Whitney U test against the other subgroups, "
             "with no correction for the number of tests.",
@@ -64,7 +64,7 @@ def _values(patients: Patients, name: str) -> list[float]:
 
 
 def _overall(patients: Patients) -> Iterator[Cells]:
-    for title, name in FIGURES.items():
+    for title, name in METRICS_TESTED.items():
         if len(values := _values(patients, name)) >= MIN_GROUP:
             yield title, str(len(values)), mean_with_interval(values)
 
@@ -79,7 +79,7 @@ def _subgroups(patients: Patients) -> Iterator[Cells]:
             continue
         for group in sorted(groups):
             others = [patient for name in groups if name != group for patient in groups[name]]
-            for title, name in FIGURES.items():
+            for title, name in METRICS_TESTED.items():
                 if values := _values(groups[group], name):
                     summary = str(len(values)), mean_with_interval(values)
                     p = mann_whitney(values, _values(others, name))
