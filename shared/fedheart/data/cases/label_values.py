@@ -18,8 +18,10 @@ OTHER = re.compile(r"(other|unused)(?![a-z])", re.IGNORECASE)
 """How the names begin by which a user says that a segment is none of the wanted structures."""
 
 
-def parse_label_values(text: str) -> dict[str, int]:
-    """Parse `rv=1,myo=2,lv=3`."""
+def parse_label_values(text: str | Mapping[str, int]) -> dict[str, int]:
+    """Parse `rv=1,myo=2,lv=3`, or check the same as a mapping."""
+    if not isinstance(text, str):
+        text = ",".join(f"{name}={value}" for name, value in text.items())
     values: dict[str, int] = {}
     for pair in filter(str.strip, re.split("[,;]", text)):
         if not (found := re.fullmatch(r"\s*([^\W\d][\w -]*?)\s*[=:]\s*([0-9]{1,9})\s*", pair)):
