@@ -1,75 +1,84 @@
-"""ITK's MetaImage: `.mha`, or `.mhd` beside its voxels."""
+"""ITK's MetaImage: `.mha`, or `.mhd` beside its voxels.
 
+SimpleITK reads the size, the data type and the geometry. The voxels' bytes come through
+`read_voxels`, as NRRD's do: ITK opens any file that a header names, and answers a damaged
+compressed stream with whatever its buffer held, and no error.
+"""
+
+import math
+import re
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
 from fedheart.core.errors import FedheartError
 from fedheart.data.scans.grid import LPS_TO_RAS, affine_from, shear_concerns, spacing_of
 from fedheart.data.scans.scan import UNKNOWN_SPACING, Scan, check_size, four_axes
-from fedheart.data.scans.voxels import data_file, read_voxels
+from fedheart.data.scans.voxels import data_file, mm_per_unit, read_voxels
 
 _MAX_HEADER_BYTES = 1 << 20
-_TYPES = {
-    "MET_CHAR": "i1",
-    "MET_UCHAR": "u1",
-    "MET_SHORT": "i2",
-    "MET_USHORT": "u2",
-    "MET_INT": "i4",
-    "MET_UINT": "u4",
-    "MET_LONG": "i4",
-    "MET_ULONG": "u4",
-    "MET_LONG_LONG": "i8",
-    "MET_ULONG_LONG": "u8",
-    "MET_FLOAT": "f4",
-    "MET_DOUBLE": "f8",
-}
-_SYNONYMS = {
-    "Position": "Offset",
-    "Origin": "Offset",
-    "Rotation": "TransformMatrix",
-    "Orientation": "TransformMatrix",
-    "ElementByteOrderMSB": "BinaryDataByteOrderMSB",
-}
+_FIELD = re.compile(rb"^[ \t]*(\w+)[ \t]*[=:](.*)\n?", re.MULTILINE)
 
 
 def read_metaimage(path: Path) -> Scan:
-    header, offset = _header(path)
+    stated, offset = _stated(path)
 
-    def numbers(key: str, default: np.ndarray) -> np.ndarray:
-        return np.array(header[key].split(), float) if key in header else default
+    def says(*keys: str) -> bool:
+        return any(stated.get(key, "").lower().startswith(("t", "1")) for key in keys)
 
-    def says(key: str) -> bool:
-        return header.get(key, "").lower() == "true"
-
-    shape = [int(size) for size in header["DimSize"].split()]
-    check_size(shape)
-    if header.get("ElementNumberOfChannels", "1") != "1" or header.get("BinaryData") == "False":
+    check_size([int(size) for size in stated["DimSize"].split()])
+    source = path
+    if stated["ElementDataFile"].upper() != "LOCAL":
+        source, offset = (
+            data_file(path, stated["ElementDataFile"]),
+            int(stated.get("HeaderSize", 0)),
+        )
+    header = _header(path)
+    check_size(shape := header.GetSize())
+    if header.GetNumberOfComponents() > 1 or ("BinaryData" in stated and not says("BinaryData")):
         raise FedheartError("it holds colours, vectors or text. Export one binary value a voxel.")
-    if header["ElementDataFile"].upper() != "LOCAL":
-        path, offset = data_file(path, header["ElementDataFile"]), int(header.get("HeaderSize", 0))
-    dtype = np.dtype(("><"[not says("BinaryDataByteOrderMSB")]) + _TYPES[header["ElementType"]])
+    dtype = sitk.GetArrayFromImage(sitk.Image(1, 1, header.GetPixelID())).dtype
+    dtype = dtype.newbyteorder(
+        ">" if says("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
+    )
     if offset == -1:  # The voxels are the end of the file.
-        offset = path.stat().st_size - int(np.prod(shape)) * dtype.itemsize
-    data = read_voxels(path, offset, shape, dtype, "zlib" if says("CompressedData") else None)
+        offset = source.stat().st_size - math.prod(shape) * dtype.itemsize
+    compression = "zlib" if says("CompressedData") else None
+    data = four_axes(read_voxels(source, offset, shape, dtype, compression))
 
-    n = len(shape)
-    spacing = numbers("ElementSpacing", np.zeros(n))
-    if not spacing.all():
-        return Scan(four_axes(data), None, UNKNOWN_SPACING, format="metaimage")
-    steps = numbers("TransformMatrix", np.eye(n)).reshape(n, n) * spacing[:, None]
-    affine = LPS_TO_RAS @ affine_from(steps[:3, :3], numbers("Offset", np.zeros(n))[:3])
+    # Where the header gives no spacing, ITK reports 1 mm.
+    if not all(map(float, stated.get("ElementSpacing", "0").split())):
+        return Scan(data, None, UNKNOWN_SPACING, format="metaimage")
+    unit_mm, n = mm_per_unit(stated.get("DistanceUnits", "").strip("?")), len(shape)
+    steps = (np.reshape(header.GetDirection(), (n, n)) * header.GetSpacing()).T
+    origin = np.array(header.GetOrigin())
+    affine = LPS_TO_RAS @ affine_from(unit_mm * steps[:3, :3], unit_mm * origin[:3])
     spacing_mm = spacing_of(affine, n)
     concerns = shear_concerns(affine, spacing_mm)
-    return Scan(four_axes(data), affine, spacing_mm, format="metaimage", concerns=concerns)
+    return Scan(data, affine, spacing_mm, format="metaimage", concerns=concerns)
 
 
-def _header(path: Path) -> tuple[dict[str, str], int]:
-    header: dict[str, str] = {}
+def _header(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("MetaImageIO")
     with path.open("rb") as file:
-        while "ElementDataFile" not in header:
-            if not (line := file.readline(_MAX_HEADER_BYTES - file.tell())):
-                raise FedheartError("it has no MetaImage header. Export it again.")
-            key, _, value = line.decode(errors="replace").partition("=")
-            header[_SYNONYMS.get(key.strip(), key.strip())] = value.strip()
-        return header, file.tell()
+        # SimpleITK takes no name with bytes that are not UTF-8, as old archives have them.
+        reader.SetFileName(str(path) if str(path).isprintable() else f"/dev/fd/{file.fileno()}")
+        try:
+            reader.ReadImageInformation()
+        except RuntimeError:
+            raise FedheartError("ITK cannot read its MetaImage header. Export it again.") from None
+    return reader
+
+
+def _stated(path: Path) -> tuple[dict[str, str], int]:
+    """The header's own words, which SimpleITK does not pass on, and where they end."""
+    with path.open("rb") as file:
+        start = file.read(_MAX_HEADER_BYTES)
+    stated = {}
+    for field in _FIELD.finditer(start):
+        stated[field[1].decode()] = field[2].decode(errors="replace").strip()
+        if "ElementDataFile" in stated:
+            return stated, field.end()
+    raise FedheartError("it has no MetaImage header. Export it again.")

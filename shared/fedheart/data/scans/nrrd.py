@@ -2,18 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import nrrd
 import numpy as np
+from nrrd.types import NRRDHeader
 
 from fedheart.core.errors import FedheartError
 from fedheart.data.scans.grid import affine_from, shear_concerns, spacing_of
 from fedheart.data.scans.scan import Scan, Spacing, check_size, four_axes
-from fedheart.data.scans.voxels import data_file, read_voxels
+from fedheart.data.scans.voxels import data_file, mm_per_unit, read_voxels
 
 _TO_RAS = {"ras": (1, 1, 1), "las": (-1, 1, 1), "lps": (-1, -1, 1)}
-_MM_PER_UNIT = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
 _COMPRESSIONS = {"raw": None, "gzip": "gzip", "gz": "gzip", "bzip2": "bzip2", "bz2": "bzip2"}
 
 
@@ -47,7 +46,7 @@ def read_nrrd(path: Path) -> Scan:
     )
 
 
-def segments_of(header: dict[str, Any]) -> list[tuple[str, int, int]]:
+def segments_of(header: NRRDHeader) -> list[tuple[str, int, int]]:
     """The name, layer and value of each segment that Slicer lists."""
     segments = []
     for key, name in header.items():
@@ -58,7 +57,7 @@ def segments_of(header: dict[str, Any]) -> list[tuple[str, int, int]]:
     return segments
 
 
-def _spatial_axes(header: dict[str, Any]) -> list[int]:
+def _spatial_axes(header: NRRDHeader) -> list[int]:
     if "space directions" in header:
         placed = np.isfinite(header["space directions"]).all(axis=1)
     else:
@@ -67,13 +66,11 @@ def _spatial_axes(header: dict[str, Any]) -> list[int]:
     return np.flatnonzero(placed)[:3].tolist()
 
 
-def _geometry(header: dict[str, Any], spatial: list[int]) -> tuple[np.ndarray | None, Spacing]:
-    unit = header.get("space units", header.get("units", [""] * 4)[spatial[0] :])[0]
-    if unit not in _MM_PER_UNIT:
-        raise FedheartError(f"its unit of length is {unit!r}. Export it in millimetres.")
+def _geometry(header: NRRDHeader, spatial: list[int]) -> tuple[np.ndarray | None, Spacing]:
+    unit_mm = mm_per_unit(header.get("space units", header.get("units", [""] * 4)[spatial[0] :])[0])
     if "space directions" in header:
-        steps = header["space directions"][spatial, :3] * _MM_PER_UNIT[unit]
-        origin = header.get("space origin", np.zeros(3))[:3] * _MM_PER_UNIT[unit]
+        steps = header["space directions"][spatial, :3] * unit_mm
+        origin = header.get("space origin", np.zeros(3))[:3] * unit_mm
         affine = affine_from(steps, origin)
         spacing_mm = spacing_of(affine, len(spatial))
         # ITK names no space in 2D and 4D files, and the viewers built on it take LPS.
@@ -82,6 +79,6 @@ def _geometry(header: dict[str, Any], spatial: list[int]) -> tuple[np.ndarray | 
         if space not in _TO_RAS:
             return None, spacing_mm
         return np.diag([*_TO_RAS[space], 1]) @ affine, spacing_mm
-    stated = np.abs(header.get("spacings", np.zeros(4))[spatial]) * _MM_PER_UNIT[unit]
+    stated = np.abs(header.get("spacings", np.zeros(4))[spatial]) * unit_mm
     x, y, z = (float(mm) if 0 < mm < np.inf else None for mm in (*stated, 0)[:3])
     return None, (x, y, z)
