@@ -9,7 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from fedheart.core.files import write_atomically
-from fedheart.core.spreadsheet import safe_csv
+from fedheart.core.spreadsheet import csv_bytes, table_of
 from fedheart.federation import privacy_wording
 from fedheart.federation.summary import Summary, latest_score
 from fedheart.metrics.names import MEAN_DICE
@@ -38,7 +38,8 @@ def write_report(summary: Summary, path: Path, note: str | None = None) -> None:
         lines = [[float(c) if _NUMBER.fullmatch(c) else c for c in row] for row in table.rows]
         # A site may be called +1, and the first column is where names are.
         lines = [[row[0], *line[1:]] for row, line in zip(table.rows, lines, strict=True)]
-        write_atomically(path.parent / "tables" / f"{name}.csv", safe_csv([table.header, *lines]))
+        content = csv_bytes(table_of(lines, columns=table.header))
+        write_atomically(path.parent / "tables" / f"{name}.csv", content)
     write_atomically(path, _page(summary, tables, None, note))
 
 

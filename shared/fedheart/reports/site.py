@@ -1,4 +1,4 @@
-"""A site's own report: each patient's figures and the worst cases' pictures. It stays there."""
+"""A site's own report: each patient's metrics and the worst cases' pictures. It stays there."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedheart.core.metric_sums import MetricSums, Row, sums_of
-from fedheart.core.spreadsheet import safe_csv
+from fedheart.core.spreadsheet import csv_bytes, table_of
 from fedheart.data.cases import LeftOut
 from fedheart.metrics.names import BASELINE, CORRECT, MEAN_DICE, SUBGROUP
 from fedheart.models.evaluation import Evaluation, Example
@@ -101,13 +101,11 @@ def _patients(plan: Plan, evaluation: Evaluation) -> Table:
     order = sorted(rows, key=lambda patient: rows[patient].get(MEAN_DICE, 2))
     header = ("Patient", *columns, "Largest HD95, mm", "Diagnosis", "Predicted")
     lines = tuple(tuple(cells(patient, rows[patient])) for patient in order)
-    return Table("Each patient", header, lines, "Worst first. patients.csv has every figure.")
+    return Table("Each patient", header, lines, "Worst first. patients.csv has every metric.")
 
 
 def _csv(evaluation: Evaluation) -> bytes:
     rows = evaluation.rows
-    names = list(
-        dict.fromkeys(n for row in rows.values() for n in row if not n.startswith(SUBGROUP))
-    )
-    lines = [[patient, *map(row.get, names)] for patient, row in rows.items()]
-    return safe_csv([["patient", *names], *lines])
+    names = dict.fromkeys(n for row in rows.values() for n in row if not n.startswith(SUBGROUP))
+    patients = ({"patient": patient, **row} for patient, row in rows.items())
+    return csv_bytes(table_of(patients, columns=["patient", *names]))

@@ -1,18 +1,13 @@
 """The table of all exams in a results folder."""
 
 import hashlib
-import io
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
-from fedheart.core.spreadsheet import safe_csv
+from fedheart.core.spreadsheet import Row, csv_bytes, table_of, workbook_bytes
 from fedheart.data.cases import LeftOut
 from fedheart.reports.record import RefusedInput, Result
 from fedheart.results.folder import ResultsFolder
-
-Row = Mapping[str, Any]
 
 
 def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[LeftOut]:
@@ -31,7 +26,8 @@ def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[Left
         rows += map(_refused_row, folder.refusals())
     except FedheartError as error:
         faults.append(LeftOut("cohort.csv", str(error)))
-    for name, content in (("cohort.csv", csv_bytes(rows)), ("cohort.xlsx", _workbook(rows))):
+    table = table_of(rows)
+    for name, content in (("cohort.csv", csv_bytes(table)), ("cohort.xlsx", workbook_bytes(table))):
         path, written = folder.path / name, folder.private / f"{name}.sha256"
         if not overwrite and path.exists():
             digest = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -44,34 +40,6 @@ def write_cohort(folder: ResultsFolder, *, overwrite: bool = False) -> list[Left
         write_atomically(written, f"{digest}\n{hashlib.sha256(content).hexdigest()}\n")
         write_atomically(path, content, private=True)
     return faults
-
-
-def csv_bytes(rows: Sequence[Row]) -> bytes:
-    return safe_csv(_lines(rows))
-
-
-def _workbook(rows: Sequence[Row]) -> bytes:
-    """A workbook has typed cells, so patient 007 stays 007, which CSV cannot promise."""
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    book = Workbook()
-    sheet = book.worksheets[0]
-    sheet.freeze_panes = "B2"
-    for row, line in enumerate(_lines(rows), 1):
-        for column, value in enumerate(line, 1):
-            if isinstance(value, str):
-                sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub("", value)).data_type = "s"
-            else:
-                sheet.cell(row, column, value)
-    content = io.BytesIO()
-    book.save(content)
-    return content.getvalue()
-
-
-def _lines(rows: Sequence[Row]) -> list[list[Any]]:
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    return [header, *([row.get(key) for key in header] for row in rows)]
 
 
 def _first_columns(exam: Result | RefusedInput, status: str, qc: str | None, reasons: str) -> Row:

@@ -10,10 +10,10 @@ import numpy as np
 
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import replacing, write_atomically
+from fedheart.core.spreadsheet import csv_bytes, table_of
 from fedheart.data.scans import find_scans
 from fedheart.reports.pixels import Pixels, image_path
 from fedheart.reports.record import Acceptance, Result, ScanRecord
-from fedheart.results.cohort import csv_bytes
 from fedheart.results.folder import ResultsFolder
 from fedheart.results.outputs import write_outputs
 from fedheart.review.correction import Correction
@@ -77,7 +77,7 @@ def write_training_table(accepted: ResultsFolder) -> None:
         description = json.dumps({"labels": _label_values(results[0])})
         write_atomically(accepted.path / "dataset.json", description)
     if accepted.path.exists():
-        write_atomically(accepted.path / "cases.csv", csv_bytes(rows or [{"case": None}]))
+        write_atomically(accepted.path / "cases.csv", csv_bytes(table_of(rows or [{"case": None}])))
 
 
 def _label_values(result: Result) -> dict[str, int]:
