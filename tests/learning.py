@@ -10,6 +10,7 @@ from fedheart.data.scans import Scan
 from fedheart.models.model import Model
 from fedheart.models.networks import layout_of
 from fedheart.recipe import Optimiser
+from fedheart.study.federation_settings import FederationSettings
 from fedheart.study.plan import Consortium, make_plan, plan_for
 from fedheart.study.study import Study
 from fedheart.training.cohort import Cohort
@@ -77,3 +78,7 @@ def with_plain_steps(plan, **network):
     segmenter = plan.networks["segmenter"].model_copy(update=network)
     networks = plan.networks | {"segmenter": segmenter}
     return plan.model_copy(update={"stages": stages, "networks": networks})
+
+
+def fedprox(mu):
+    return FederationSettings(rule="fedprox", proximal_mu=mu)

@@ -13,8 +13,9 @@ from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.core.store import read_record, write_record
 from fedheart.data.cases.names import persons_in, words_of
+from fedheart.federation.site_records import PatientResults, RunFiles, SiteRun
 from fedheart_client.audit import AuditLog, Event
-from fedheart_client.work.records import PatientResults, RunFiles, SiteRun, list_runs, working
+from fedheart_client.work.records import list_runs, working
 
 LIST_NAME = "opt-out.txt"
 
@@ -102,7 +103,7 @@ def enforce(site: Path) -> OptOuts:
     _erase(site / "cache")
     for run in _runs_with(site, patients):
         files = RunFiles(site, run.id)
-        _erase(files.work)  # Saved replies, optimiser state and rounding residue.
+        _erase(files.work)  # Saved replies, optimiser state and error feedback.
         _erase(files.pages)
         if files.results.exists():
             rows = read_record(PatientResults, files.results).patients

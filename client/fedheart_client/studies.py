@@ -9,10 +9,11 @@ from typing import Literal
 from fedheart.core.errors import FedheartError
 from fedheart.core.store import Stored, read_record, write_record
 from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.site_records import RunFiles
 from fedheart.study.study import Study
 from fedheart_client.audit import AuditLog, Event
 from fedheart_client.policy import Policy
-from fedheart_client.work.records import RunFiles, list_runs, working
+from fedheart_client.work.records import list_runs, working
 
 MAX_PENDING = 100
 

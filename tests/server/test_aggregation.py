@@ -4,20 +4,18 @@ import torch
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg, FedMedian, FedTrimmedAvg
 
-from fedheart.core.metric_sums import Moments
 from fedheart.federation.protocol.codec import Part
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.sizes import Size, measure
 from fedheart.study.federation_settings import FederationSettings
-from fedheart_server.rounds.aggregation import combine, outsized
-from fedheart_server.rounds.checkpoints import Candidate
-from fedheart_server.rounds.strategy import better
+from fedheart_server.rounds.aggregation import outsized
+from tests.aggregating import aggregated
 from tests.consortium import Consortium, unchecked_change
 
 PART = Part({"w": (6,)}, {"running_var": (2,)})
 
 
-def change(w, variance=(1, 1)):
+def update(w, variance=(1, 1)):
     return unchecked_change(PART, {"w": np.float32(w), "running_var": np.float32(variance)})
 
 
@@ -31,7 +29,7 @@ def change(w, variance=(1, 1)):
 )
 def test_three_rounds_end_where_flowers_own_strategy_does(settings, flower, tmp_path):
     Consortium(tmp_path, {})  # Flower makes messages only within a task.
-    rng, strategy, momentum = np.random.default_rng(0), flower(), {}
+    rng, strategy, state = np.random.default_rng(0), flower(), {}
     ours = theirs = np.zeros(6, np.float32)
     for number in range(3):
         steps, patients = rng.standard_normal((5, 6), np.float32), [3, 50, 7, 20, 9]
@@ -41,55 +39,55 @@ def test_three_rounds_end_where_flowers_own_strategy_does(settings, flower, tmp_
         ]
         replies = [Message(RecordDict(record), 1, "train") for record in records]
         theirs = strategy.aggregate_train(number, replies)[0].to_numpy_ndarrays()[0]
-        changes = list(zip(map(change, steps), patients, strict=True))
-        ours = ours + dict(combine(PART, changes, FederationSettings(**settings), momentum))["w"]
+        updates = list(zip(map(update, steps), patients, strict=True))
+        ours = ours + aggregated(PART, updates, FederationSettings(**settings), state)["w"]
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_the_server_optimiser_is_torchs_nesterov_sgd():
-    settings, momentum = FederationSettings(rule="fedavgm", server_learning_rate=0.7), {}
+    settings, state = FederationSettings(rule="fedavgm", server_learning_rate=0.7), {}
     ours, theirs = np.zeros(6), torch.zeros(6)
     optimiser = torch.optim.SGD([theirs], 0.7, settings.server_momentum, nesterov=True)
     for step in np.random.default_rng(0).standard_normal((4, 6), np.float32):
-        ours += dict(combine(PART, [(change(step), 1)], settings, momentum))["w"]
+        ours += aggregated(PART, [(update(step), 1)], settings, state)["w"]
         theirs.grad = -torch.tensor(step)
         optimiser.step()
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_the_server_optimiser_leaves_buffers_alone():
-    settings, momentum = FederationSettings(rule="fedavgm", server_learning_rate=5), {}
-    changes = [(change([1] * 6, (1, 8)), 1), (change([1] * 6, (5, 0)), 3)]
+    settings, state = FederationSettings(rule="fedavgm", server_learning_rate=5), {}
+    updates = [(update([1] * 6, (1, 8)), 1), (update([1] * 6, (5, 0)), 3)]
     for _ in range(2):
-        assert dict(combine(PART, changes, settings, momentum))["running_var"].tolist() == [4, 2]
+        assert aggregated(PART, updates, settings, state)["running_var"].tolist() == [4, 2]
 
 
 def test_the_trimmed_mean_of_three_sites_drops_the_extremes():
-    changes = [(change([value] * 6), 1) for value in (1, 9, -4)]
-    assert dict(combine(PART, changes, FederationSettings(rule="trimmed-mean"), {}))["w"][0] == 1
+    updates = [(update([value] * 6), 1) for value in (1, 9, -4)]
+    assert aggregated(PART, updates, FederationSettings(rule="trimmed-mean"), {})["w"][0] == 1
 
 
 @pytest.mark.parametrize(
     ("payload", "code"),
     [
-        (change([0, 0, 0, 0, 0, np.nan]), Code.NOT_FINITE),
-        (change([np.inf, 0, 0, 0, 0, -np.inf]), Code.NOT_FINITE),
-        (change([0] * 6, (1, np.inf)), Code.NOT_FINITE),
-        (change([0] * 6, (1, -1)), Code.MALFORMED),
-        (change([0] * 6)[:-3], Code.MALFORMED),
-        (change([0] * 7), Code.MALFORMED),
+        (update([0, 0, 0, 0, 0, np.nan]), Code.NOT_FINITE),
+        (update([np.inf, 0, 0, 0, 0, -np.inf]), Code.NOT_FINITE),
+        (update([0] * 6, (1, np.inf)), Code.NOT_FINITE),
+        (update([0] * 6, (1, -1)), Code.MALFORMED),
+        (update([0] * 6)[:-3], Code.MALFORMED),
+        (update([0] * 7), Code.MALFORMED),
         (b"", Code.MALFORMED),
-        (change([3e38] * 6), Code.OUTSIZED),
-        (change([0] * 6, (1, 1e30)), Code.OUTSIZED),
+        (update([3e38] * 6), Code.OUTSIZED),
+        (update([0] * 6, (1, 1e30)), Code.OUTSIZED),
     ],
 )
-def test_an_unfit_change_is_refused(payload, code):
+def test_an_unfit_update_is_refused(payload, code):
     with pytest.raises(Refusal) as caught:
         measure(PART, payload, FederationSettings())
     assert caught.value.code is code
 
 
-def test_a_change_is_outsized_beside_the_others_in_any_of_its_sizes():
+def test_an_update_is_outsized_beside_the_others_in_any_of_its_sizes():
     usual = Size(0.01, 0.05, 2)
     for odd in (Size(0.3, 0.05, 2), Size(0.01, 3, 2), Size(0.01, 0.05, 50)):
         assert outsized({"a": usual, "b": odd}, None, 20) == ["b"]
@@ -99,15 +97,3 @@ def test_a_change_is_outsized_beside_the_others_in_any_of_its_sizes():
 def test_a_site_that_barely_moves_does_not_make_the_others_outsized():
     usual = Size(0.01, 0.05, 2)
     assert outsized({"a": usual, "b": Size(1e-9, 1e-9, 2)}, usual, 20) == []
-
-
-def candidate(number, **means):
-    scores = {site: Moments(n=5, sum=5 * mean, sum_sq=5) for site, mean in means.items()}
-    return Candidate(model=str(number), round=number, scores=scores)
-
-
-def test_the_absence_of_a_hard_site_does_not_pass_for_progress():
-    earlier = candidate(1, easy=0.9, hard=0.5)
-    assert better(earlier, candidate(2, easy=0.85)).round == 1
-    assert better(earlier, candidate(2, easy=0.85, hard=0.6)).round == 2
-    assert better(earlier, candidate(2)).round == 2

@@ -8,6 +8,7 @@ from fedheart.federation.operations.local_training import LocalTrainingRequest, 
 from fedheart.federation.protocol import codec, wire
 from fedheart.federation.protocol.codes import Code
 from fedheart.federation.protocol.messages import Declined, Ticket
+from fedheart.federation.site_records import RunFiles
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import load_model
 from fedheart.models.model_file import read_model
@@ -18,7 +19,6 @@ from fedheart.training.learner import Learner
 from fedheart.training.local import train_locally
 from fedheart_client.opt_out import opt_out
 from fedheart_client.work import answering
-from fedheart_client.work.records import RunFiles
 from tests.consortium import Consortium, Killed, phantom_data, summary_of, tiny_study, weights_hash
 from tests.fetal_echo import echo_study
 from tests.learning import CPU, cohort_of

@@ -11,10 +11,10 @@ from fedheart.data.cases import index_cases
 from fedheart.federation.operations.train import TrainRequest
 from fedheart.federation.protocol.codes import Code
 from fedheart.federation.protocol.messages import Ticket
+from fedheart.federation.site_records import RunFiles
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import load_model
 from fedheart.models.model_file import read_model, save_model
-from fedheart_client.work.records import RunFiles
 from fedheart_server.administration import create_server, invite
 from fedheart_server.cli.run import start
 from fedheart_server.home import ServerSettings

@@ -233,13 +233,9 @@ def test_a_site_refuses_a_study_without_what_it_demands(three, policy, privacy, 
     assert status.state == "failed" and f"east {words}" in status.message
 
 
-@pytest.mark.parametrize(
-    ("federation", "words"),
-    [({"rule": "median"}, "compares the sites' changes"), ({"sites": ["a", "b"]}, "needs 3")],
-)
-def test_a_study_that_cannot_hide_changes_is_refused(federation, words):
-    with pytest.raises(ValueError, match=words):
-        study_with(SECURE, **federation)
+def test_a_study_with_too_few_sites_to_hide_an_update_is_refused():
+    with pytest.raises(ValueError, match="needs 3"):
+        study_with(SECURE, sites=["a", "b"])
 
 
 def test_the_ledger_is_charged_first_and_spans_runs_and_studies(three):

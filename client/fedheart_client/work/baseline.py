@@ -17,12 +17,12 @@ from fedheart.core.store import (
 )
 from fedheart.core.weights import Weights
 from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.site_records import PatientResults, RunFiles
 from fedheart.models.evaluation import evaluate
 from fedheart.models.model import load_model
 from fedheart.study.plan import Plan
 from fedheart.training.baseline import SAVE_EVERY_S, Baseline
 from fedheart.training.cohort import Cohort
-from fedheart_client.work.records import PatientResults, RunFiles
 
 
 class OwnModel:

@@ -7,11 +7,12 @@ from fedheart import __version__
 from fedheart.core.store import read_record, write_record
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import ModelRequest
+from fedheart.federation.site_records import SiteRun
 from fedheart.study.plan import Plan, plan_for
 from fedheart.study.study import Study
 from fedheart_client.policy import Policy
 from fedheart_client.studies import study_id
-from fedheart_client.work.records import AcceptedPlan, SiteRun
+from fedheart_client.work.records import AcceptedPlan
 
 # A crash or an opt-out can make a site compute a round again; a coordinator cannot ask for ever.
 SPARE_ANSWERS = 10

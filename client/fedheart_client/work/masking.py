@@ -15,9 +15,9 @@ from fedheart.federation.protocol.secure import Advert, Adverts, Answer, Notes, 
 from fedheart.federation.secure_aggregation import keys
 from fedheart.federation.secure_aggregation.participant import Participant, identity_of
 from fedheart.federation.secure_aggregation.summation import Circle
+from fedheart.federation.site_records import RunFiles
 from fedheart_client.identity import signing_key
 from fedheart_client.policy import Policy
-from fedheart_client.work.records import RunFiles
 from fedheart_client.work.saved_state import Replies
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from fedheart.core.store import Allowance
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.site_records import RunFiles, SiteRun
 from fedheart.models.hardware import pick_devices
 from fedheart.models.networks import layout_of
 from fedheart.study.plan import Plan
@@ -21,7 +22,7 @@ from fedheart_client.work import limits
 from fedheart_client.work.baseline import OwnModel
 from fedheart_client.work.cohort import open_cohort
 from fedheart_client.work.masking import Masking
-from fedheart_client.work.records import RunFiles, SiteRun, list_runs
+from fedheart_client.work.records import list_runs
 from fedheart_client.work.saved_state import Models, Replies
 from fedheart_client.work.setting import Setting
 
@@ -60,11 +61,14 @@ class RunState:
     def learner(self) -> Learner:
         if self._learner is None:
             assert self.plan is not None
-            federation = self.setting.study.federation
-            proximal_mu = federation.proximal_mu if federation.rule == "fedprox" else 0
             ddp = DdpGroup(self.devices, self.files.work / "team") if self.devices[1:] else None
             self._learner = Learner(
-                self.plan, self.cohort, self.device, proximal_mu, self.setting.max_memory_gb, ddp
+                self.plan,
+                self.cohort,
+                self.device,
+                federation=self.setting.study.federation,
+                memory_gb=self.setting.max_memory_gb,
+                ddp=ddp,
             )
         return self._learner
 

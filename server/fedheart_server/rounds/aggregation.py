@@ -1,18 +1,29 @@
-"""Judging the sites' changes, and making one change of them. Nothing here knows of transport."""
+"""Making one model update of the sites', by the study's rule. Nothing here knows of transport."""
 
 import statistics
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
-from operator import iadd, imul
+from dataclasses import dataclass
 
 import numpy as np
-from flwr.serverapp.strategy.fedtrimmedavg import trim_mean
 
-from fedheart.federation.protocol.codec import Part, Tensors, blocks, decode
+from fedheart.core.errors import FedheartError
+from fedheart.federation.protocol.codec import Part, decode
 from fedheart.federation.protocol.sizes import Size
-from fedheart.recipe import HEAD
-from fedheart.study.federation_settings import FederationSettings
+from fedheart.federation.rules import State
+from fedheart.federation.rules.server import ServerRule
+from fedheart.recipe import SEGMENTER
 from fedheart.study.plan import Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update:
+    """A site's model update as it arrived, or the mean that a secure sum gave."""
+
+    payload: bytes
+    size: Size
+    patients: int = 1
+    annotated: Collection[str] | None = None
+    """The structures that its site labels. A secure sum has a say in all."""
 
 
 def usual_size(sizes: Iterable[Size], before: Size | None) -> Size:
@@ -22,62 +33,74 @@ def usual_size(sizes: Iterable[Size], before: Size | None) -> Size:
 
 
 def outsized(sizes: Mapping[str, Size], before: Size | None, ratio: float) -> list[str]:
-    """The sites whose change dwarfs what is usual in the stage."""
+    """The sites whose model update dwarfs what is usual in the stage."""
     if not sizes:
         return []
     usual = usual_size(sizes.values(), before)
     return [site for site, size in sizes.items() if size.dwarfs(usual, ratio)]
 
 
-def combine(
-    part: Part,
-    updates: Sequence[tuple[bytes, int]],
-    settings: FederationSettings,
-    momentum: Tensors,
-    annotating_sites: Sequence[Sequence[int]] = (),
+def aggregate(
+    updates: Sequence[Update], *, plan: Plan, part: Part, rule: ServerRule, state: dict[str, State]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """The global change, a tensor at a time, from each site's payload and training patients.
+    """The global model update, a tensor at a time. Sums follow the order of `updates`.
 
-    The sum follows the order of `changes`. `momentum` is the server optimiser's state, and is
-    updated in place; it never touches buffers.
+    `state` is the rule's, by tensor, and is changed in place. Buffers take no server step.
     """
-    patients = [count for _, count in updates]
-    streams = [decode(part, payload) for payload, _ in updates]
-    for name in [*part.parameters, *part.buffers]:
+    by_structure = output_tensors(plan, part)
+    patients = [update.patients for update in updates]
+    streams = [decode(part, update.payload) for update in updates]
+    for name, shape in {**part.parameters, **part.buffers}.items():
         tensors = (next(stream)[1] for stream in streams)
-        if annotating_sites and name.startswith(HEAD):
-            update = _merged_by_label(list(tensors), patients, annotating_sites, settings)
+        if name in by_structure:
+            combined = _by_structure(list(tensors), patients, _annotating(plan, updates), rule)
         else:
-            update = np.asarray(_merged(tensors, patients, settings), order="C")
-        if settings.rule == "fedavgm" and name in part.parameters:
-            if name not in momentum:
-                momentum[name] = np.zeros_like(update)
-            _nesterov_step(update, momentum[name], settings)
-        yield name, update
+            combined = rule.combine(tensors, patients, shape=shape, buffer=name in part.buffers)
+        for _ in tensors:  # A rule that did not read them all must not leave a stream behind.
+            pass
+        if name in part.parameters:
+            combined = rule.step(combined, state.setdefault(name, {}))
+        yield name, combined
 
 
-def _nesterov_step(update: np.ndarray, momentum: np.ndarray, settings: FederationSettings) -> None:
-    """Both arrays are overwritten."""
-    for part, kept in zip(blocks(update), blocks(momentum), strict=True):
-        kept *= settings.server_momentum
-        kept += part
-        part += settings.server_momentum * kept
-        part *= settings.server_learning_rate
+def output_tensors(plan: Plan, part: Part) -> set[str]:
+    """The parameters of the segmenter's output layer. None if `part` is of other networks."""
+    found = {name for name in part.parameters if name.startswith(plan.output_layer)}
+    labels = len(plan.structures) + 1
+    if not found and any(name.startswith(f"{SEGMENTER}.") for name in part.parameters):
+        raise FedheartError(
+            f"The segmenter has no tensor whose name begins with {plan.output_layer!r}, so its "
+            "output layer cannot be averaged by structure. Correct the output layer that the "
+            "network declares."
+        )
+    for name in sorted(found):
+        shape = part.parameters[name]
+        if not shape or shape[0] % labels:
+            raise FedheartError(
+                f"{name} has the shape {shape}, whose first axis does not divide among {labels} "
+                "labels, so it cannot be averaged by structure. Correct the output layer that "
+                "the network declares."
+            )
+    return found
 
 
-def annotating_sites_of(plan: Plan, annotated: Sequence[Collection[str]]) -> list[list[int]]:
-    """For each label, from the background on, the places of the sites that have a say in it."""
+def _annotating(plan: Plan, updates: Sequence[Update]) -> list[list[int]]:
+    """For each label, from the background on, the places of the updates that have a say in it."""
     return [
-        [n for n, names in enumerate(annotated) if name in names or name not in plan.learnt]
+        [
+            place
+            for place, update in enumerate(updates)
+            if update.annotated is None or name in update.annotated or name not in plan.learnt
+        ]
         for name in ("", *plan.structures)
     ]
 
 
-def _merged_by_label(
+def _by_structure(
     tensors: Sequence[np.ndarray],
     patients: Sequence[int],
     annotating_sites: Sequence[Sequence[int]],
-    settings: FederationSettings,
+    rule: ServerRule,
 ) -> np.ndarray:
     """A structure's output weights come from the sites that label it, and wait if none is here.
 
@@ -87,23 +110,6 @@ def _merged_by_label(
     update = np.zeros_like(rows[0])
     for label, sites in enumerate(annotating_sites):
         if sites:
-            own = (rows[site][label] for site in sites)
-            update[label] = _merged(own, [patients[site] for site in sites], settings)
+            own, counts = (rows[site][label] for site in sites), [patients[site] for site in sites]
+            update[label] = rule.combine(own, counts, shape=update[label].shape)
     return update.reshape(tensors[0].shape)
-
-
-def _merged(
-    tensors: Iterable[np.ndarray], patients: Sequence[int], settings: FederationSettings
-) -> np.ndarray:
-    """It may overwrite `tensors`."""
-    if settings.rule == "median":
-        return np.median(np.stack(list(tensors)), axis=0)
-    if settings.rule == "trimmed-mean":
-        return trim_mean(np.stack(list(tensors)), _trimmed(settings, len(patients)))
-    shares = [np.float32(count / sum(patients)) for count in patients]
-    return reduce(iadd, map(imul, tensors, shares))
-
-
-def _trimmed(settings: FederationSettings, sites: int) -> float:
-    """Flower rounds the cut down, which among three or four sites would trim no one."""
-    return max(settings.trim_fraction, 1.01 / sites) if sites >= 3 else 0

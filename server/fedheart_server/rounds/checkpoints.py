@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from fedheart.core.config import Record
 from fedheart.core.errors import FedheartError
-from fedheart.core.metric_sums import Moments
 from fedheart.core.store import (
     Allowance,
     Damaged,
+    Groups,
     ModelStore,
     Stored,
     bytes_in,
@@ -20,22 +19,15 @@ from fedheart.core.store import (
     write_arrays,
 )
 from fedheart.core.weights import Layout
+from fedheart.federation import rules
 from fedheart.federation.protocol.codec import Part, Tensors, apply
 from fedheart.federation.protocol.sizes import Size
 from fedheart.federation.summary import RoundSummary
 from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.model_selection import Candidate
 from fedheart.study.plan import Plan
 
 log = logging.getLogger(__name__)
-
-
-class Candidate(Record):
-    """A validated model."""
-
-    model: str
-    round: int
-    scores: dict[str, Moments]
-    """By site."""
 
 
 class Progress(Stored):
@@ -47,12 +39,12 @@ class Progress(Stored):
     model: str
     """The hash of the global model, which all sites can reproduce bit for bit."""
     base: str | None = None
-    """The model before the last change."""
+    """The model before the last update."""
     stage: int = 0
     round: int = 0
     best: Candidate | None = None
     accepted: dict[str, int] = Field(default_factory=dict)
-    """For each site, the last round of this stage whose change was used."""
+    """For each site, the last round of this stage whose model update was used."""
     usual: Size | None = None
     chosen_rounds: dict[str, int] = Field(default_factory=dict)
     history: list[RoundSummary] = Field(default_factory=list)
@@ -71,6 +63,12 @@ class Progress(Stored):
     def models(self) -> set[str]:
         return {self.model, self.best.model} if self.best else {self.model}
 
+    @property
+    def contributors(self) -> list[str]:
+        """The sites whose model update was used in any round."""
+        fates = (fate for entry in self.history for fate in entry.sites.items())
+        return sorted({site for site, how in fates if how == "accepted"})
+
 
 @dataclass
 class State:
@@ -78,8 +76,38 @@ class State:
     weights: Tensors
     update: bytes = b""
     """What brings `progress.base` to `progress.model`."""
-    residual: Tensors = field(default_factory=dict)
-    momentum: Tensors = field(default_factory=dict)
+    error_feedback: Tensors = field(default_factory=dict)
+    rule_state: dict[str, rules.State] = field(default_factory=dict)
+    """By tensor."""
+
+    def close_stage(self, models: ModelStore) -> None:
+        """Go on to the next stage, with the model that this one selected."""
+        progress, best = self.progress, self.progress.best
+        assert best is not None
+        if best.model != progress.model:
+            self.weights = models.get(best.model)
+        progress.chosen_rounds[progress.plan.stages[progress.stage].name] = best.round
+        progress.model, progress.stage, progress.round = best.model, progress.stage + 1, 0
+        progress.base, progress.best, progress.usual, progress.accepted = None, None, None, {}
+        self.update, self.error_feedback, self.rule_state = b"", {}, {}
+
+
+def _as_groups(rule_state: dict[str, rules.State]) -> Groups:
+    """One group for each key of the rule's state. The stored format names that of `momentum`."""
+    groups: Groups = {}
+    for tensor, state in rule_state.items():
+        for key, array in state.items():
+            groups.setdefault(key if key == "momentum" else f"rule.{key}", {})[tensor] = array
+    return groups
+
+
+def _rule_state(groups: Groups) -> dict[str, rules.State]:
+    rule_state: dict[str, rules.State] = {}
+    for group, arrays in groups.items():
+        if group == "momentum" or group.startswith("rule."):
+            for tensor, array in arrays.items():
+                rule_state.setdefault(tensor, {})[group.removeprefix("rule.")] = array
+    return rule_state
 
 
 class Checkpoints:
@@ -93,7 +121,7 @@ class Checkpoints:
         self._allowance = Allowance()
 
     def save(self, state: State) -> None:
-        """A model that follows from the last one and its change can wait for `complete`."""
+        """A model that follows from the last one and its update can wait for `complete`."""
         self.complete()
         progress = state.progress
         if progress.model not in self._previous:
@@ -101,8 +129,8 @@ class Checkpoints:
             if progress.base not in self._previous:
                 self.complete()
         groups = {"change": {"bytes": np.frombuffer(state.update, np.uint8)}}
-        if self._allowance.covers(bytes_in(state.residual, state.momentum)):
-            groups |= {"residual": state.residual, "momentum": state.momentum}
+        if self._allowance.covers(bytes_in(state.error_feedback, *state.rule_state.values())):
+            groups |= {"residual": state.error_feedback} | _as_groups(state.rule_state)
         path = self._folder / f"stage-{progress.stage:02}-round-{progress.round:06}.npz"
         write_arrays(path, progress, **groups)
         for old in [other for other in self._paths() if other < path][1:]:
@@ -132,7 +160,7 @@ class Checkpoints:
                 damage = damage or str(error)
                 continue
             self._previous = progress.models
-            state.residual, state.momentum = groups.get("residual", {}), groups.get("momentum", {})
+            state.error_feedback, state.rule_state = groups.get("residual", {}), _rule_state(groups)
             kept = f"The run goes on from the last good round, {len(progress.history)}."
             return state, damage and f"{damage} {kept}"
         if damage:

@@ -35,11 +35,11 @@ class Exchange:
     manager: SiteManager
     ticket: Ticket
     configure: Callable[[], Iterable[Message]]
-    """Makes the request for each site in `roster.due`."""
+    """Makes the request for each site in `manager.due`."""
     screen: Callable[[str, Reply, bytes], None] = lambda site, reply, payload: None
     """Raises a `Refusal` for a reply that must not be used."""
     review: Callable[[Iterable[str]], Iterable[str]] = lambda sites: ()
-    """Of the sites that replied, those whose change is outsized beside the others."""
+    """Of the sites that replied, those whose model update is outsized beside the others."""
     needs_updates: bool = False
     """A stage's last exchange of training only validates."""
     chosen: Sequence[str] = ()

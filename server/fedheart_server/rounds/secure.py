@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from flwr.app import Message
@@ -15,25 +15,29 @@ from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import Reply
 from fedheart.federation.protocol.secure import (
-    ANSWERS,
     Advert,
     Adverts,
+    Answer,
     Confirmations,
     Notes,
     Prompt,
     Receipts,
     Revealed,
+    Signed,
 )
-from fedheart.federation.protocol.sizes import Size, measure
+from fedheart.federation.protocol.sizes import measure
 from fedheart.federation.secure_aggregation.ring import Ring
 from fedheart.federation.secure_aggregation.summation import Circle, unmasked_mean
 from fedheart.study.privacy_settings import MAX_SITES, MIN_SITES
+from fedheart_server.rounds.aggregation import Update
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.exchange import Exchange, Tick
 from fedheart_server.rounds.site_manager import SiteManager
-from fedheart_server.rounds.strategy import CompressedStrategy, Updates
+from fedheart_server.rounds.strategy import CompressedStrategy
 
 log = logging.getLogger(__name__)
+
+A = TypeVar("A", bound=Answer)
 
 
 def strategy_for(manager: SiteManager, state: State) -> CompressedStrategy:
@@ -42,14 +46,14 @@ def strategy_for(manager: SiteManager, state: State) -> CompressedStrategy:
 
 
 class Abandoned(Exception):
-    """A round ends with no change. The text says why."""
+    """A round ends with no model update. The text says why."""
 
 
 class SecureStrategy(CompressedStrategy):
     def __init__(self, manager: SiteManager, state: State) -> None:
         super().__init__(manager, state)
         self._adverts: dict[str, Advert] = {}
-        self._mean: Updates | None = None
+        self._mean: tuple[list[str], list[Update]] = [], []
         self._abandoned = 0
 
     def _screen_update(self, site: str, reply: Trained, payload: bytes) -> None:
@@ -59,11 +63,11 @@ class SecureStrategy(CompressedStrategy):
         self._adverts[site] = reply.advert
 
     def review(self, sites: Iterable[str]) -> list[str]:
-        """Each site checks its own change."""
+        """Each site checks its own model update."""
         return []
 
     def complete(self, exchange: Exchange, tick: Tick) -> None:
-        self._mean = None
+        self._mean = [], []
         adverts = {site: self._adverts[site] for site in exchange.counted() if self.trains}
         if not adverts:
             return
@@ -84,36 +88,35 @@ class SecureStrategy(CompressedStrategy):
 
     def _updates(
         self, trainings: Mapping[str, TrainingStatistics], payloads: Mapping[str, bytes]
-    ) -> Updates:
-        return self._mean or Updates()
+    ) -> tuple[list[str], list[Update]]:
+        return self._mean
 
-    def _sum(self, first: Exchange, adverts: dict[str, Advert], tick: Tick) -> Updates:
+    def _sum(
+        self, first: Exchange, adverts: dict[str, Advert], tick: Tick
+    ) -> tuple[list[str], list[Update]]:
         if not MIN_SITES <= len(adverts) <= MAX_SITES:
             raise Abandoned(f"{len(adverts)} sites trained, not {MIN_SITES} to {MAX_SITES}")
         part = self.progress.part
         steps = _Steps(first, adverts, part, tick)
-        shared = steps.ask(lambda place: Adverts(adverts=tuple(adverts.values())))
+        shared = steps.ask(Notes, lambda place: Adverts(adverts=tuple(adverts.values())))
         masked = steps.ask(
-            lambda place: Notes(notes={n: told.notes[place] for n, told in shared.items()})
+            Signed, lambda place: Notes(notes={n: told.notes[place] for n, told in shared.items()})
         )
         payloads, summed = steps.payloads, steps.sites
         if len(summed) < first.quorum():
-            raise Abandoned(f"{len(summed)} changes arrived, and the quorum is {first.quorum()}")
+            raise Abandoned(f"{len(summed)} updates arrived, and the quorum is {first.quorum()}")
         receipts = Receipts(signatures={n: told.signature for n, told in masked.items()})
-        confirmed = steps.ask(lambda place: receipts)
+        confirmed = steps.ask(Signed, lambda place: receipts)
         agreed = Confirmations(signatures={n: told.signature for n, told in confirmed.items()})
-        revealed = steps.ask(lambda place: agreed)
-        for site in summed:  # Whoever left after its change arrived is in the sum all the same.
+        revealed = steps.ask(Revealed, lambda place: agreed)
+        for site in summed:  # Whoever left after its update arrived is in the sum all the same.
             first.codes.pop(site, None)
         if len({told.bounds for told in revealed.values()}) > 1:
             raise Abandoned("the sites disagree on the rounding step")
         mean = unmasked_mean(part, steps.circle, payloads, revealed)
-        update, size = self._checked(part, mean)
-        return Updates(summed, [(update, 1)], [size])
+        return summed, [self._checked(part, mean)]
 
-    def _checked(
-        self, part: codec.Part, mean: Iterable[tuple[str, np.ndarray]]
-    ) -> tuple[bytes, Size]:
+    def _checked(self, part: codec.Part, mean: Iterable[tuple[str, np.ndarray]]) -> Update:
         try:
             update = codec.encode(part, mean, 0, {})
             size = measure(part, update, self.settings)
@@ -123,7 +126,7 @@ class SecureStrategy(CompressedStrategy):
             ) from None
         if size.dwarfs(self.progress.usual or size, self.settings.max_change_ratio):
             raise Abandoned("the sum dwarfs the earlier ones")
-        return update, size
+        return Update(payload=update, size=size)
 
 
 class _Steps:
@@ -141,9 +144,10 @@ class _Steps:
         """The sites that a site's notes, or its shares, must be about."""
         self._require_enough()
 
-    def ask(self, prompt_for: Callable[[int], Prompt]) -> dict[int, Any]:
+    def ask(self, kind: type[A], prompt_for: Callable[[int], Prompt]) -> dict[int, A]:
         """The answers, by place."""
-        manager, answers, payloads = self._first.manager, {}, {}
+        manager, payloads = self._first.manager, {}
+        answers: dict[int, A] = {}
         prompts = {site: prompt_for(self._places[site]) for site in self.sites}
         step = prompts[self.sites[0]].step
         ticket = self._first.ticket.model_copy(update={"step": step})
@@ -154,11 +158,12 @@ class _Steps:
                 yield manager.message(site, request)
 
         def screen(site: str, reply: Reply, payload: bytes) -> None:
-            if not (isinstance(reply, Summed) and self._fits(step, reply, payload)):
+            answer = reply.answer if isinstance(reply, Summed) else None
+            if not (isinstance(answer, kind) and self._fits(step, answer, payload)):
                 raise Refusal(Code.MALFORMED)
-            answers[self._places[site]], payloads[self._places[site]] = reply.answer, payload
+            answers[self._places[site]], payloads[self._places[site]] = answer, payload
 
-        exchange = Exchange(manager, ticket, configure, screen, chosen=self.sites)
+        exchange = Exchange(manager, ticket, configure=configure, screen=screen, chosen=self.sites)
         exchange.run(self._tick)
         self._first.codes |= {s: code for s, code in exchange.codes.items() if s in self.sites}
         self.sites, self.payloads = list(exchange.replies), payloads
@@ -167,10 +172,8 @@ class _Steps:
         self._require_enough()
         return dict(sorted(answers.items()))
 
-    def _fits(self, step: str, reply: Summed, payload: bytes) -> bool:
-        answer, part = reply.answer, self._part
-        if not isinstance(answer, ANSWERS[step]):
-            return False
+    def _fits(self, step: str, answer: Answer, payload: bytes) -> bool:
+        part = self._part
         if len(payload) != (Ring(part).bytes.size if step == "mask" else 0):
             return False
         if isinstance(answer, Revealed):

@@ -13,7 +13,7 @@ INTERVAL_S = 1
 
 class Status:
     def __init__(self, folder: RunFolder, manager: SiteManager) -> None:
-        self._folder, self._roster = folder, manager
+        self._folder, self._manager = folder, manager
         self._shown: object = None
         self._shown_at = time.monotonic()
 
@@ -34,7 +34,7 @@ class Status:
             score=scored[1].mean if scored else None,
             seconds_left=statistics.median(recent) * rounds_left if recent else None,
             waiting_for=(),
-            sites=self._roster.troubles(),
+            sites=self._manager.troubles(),
             message=note,
         )
 
@@ -42,7 +42,7 @@ class Status:
         """Call it as often as you like: it writes only news, and at most once a second."""
         if time.monotonic() - self._shown_at >= INTERVAL_S:
             self._shown_at = time.monotonic()
-            news = {"waiting_for": sites, "sites": self._roster.troubles()}
+            news = {"waiting_for": sites, "sites": self._manager.troubles()}
             if news != self._shown:
                 self._folder.update(**news)
                 self._shown = news

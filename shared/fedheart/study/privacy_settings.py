@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from fedheart.study.study import Study
 
 MIN_SITES = 3
-"""In a sum of two, each site could subtract its own change and see the other's."""
+"""In a sum of two, each site could subtract its own model update and see the other's."""
 MAX_SITES = 64
 """Each site's rounding takes one of the 127 levels that a byte has for the sum."""
 
@@ -20,7 +20,7 @@ Delta = Annotated[float, Field(ge=1e-12, le=0.01)]
 
 class PrivacySettings(Settings):
     secure_aggregation: bool = False
-    """Whether the coordinator sees only the sum of the sites' changes."""
+    """Whether the coordinator sees only the sum of the sites' model updates."""
 
     epsilon: Epsilon | None = None
     """Turns on differential privacy: the most that the study may spend at each site."""
@@ -41,11 +41,6 @@ class PrivacySettings(Settings):
         """Raise a ValueError where the rest of `study` asks for what these protections forbid."""
         federation = study.federation
         trainers = len(set(federation.sites) - set(federation.evaluate_only))
-        if self.secure_aggregation and federation.rule in ("median", "trimmed-mean"):
-            raise ValueError(
-                f"the rule {federation.rule} compares the sites' changes, which secure "
-                "aggregation hides: choose fedavgm, fedavg or fedprox"
-            )
         if self.secure_aggregation and federation.sites and not MIN_SITES <= trainers <= MAX_SITES:
             raise ValueError(
                 f"secure aggregation needs {MIN_SITES} to {MAX_SITES} sites that train, and the "

@@ -25,6 +25,7 @@ from fedheart.core.config import Record
 from fedheart.core.process import thread_limits
 from fedheart.models.model import Model
 from fedheart.recipe import StagePlan
+from fedheart.study.federation_settings import FederationSettings
 from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
 from fedheart.training.handover import Handover
@@ -56,7 +57,7 @@ class Brief(Record):
     plan: Plan
     stage: int
     cohort: Handover
-    proximal_mu: float
+    federation: FederationSettings | None
     fitting: int
     devices: tuple[str, ...]
 
@@ -72,11 +73,12 @@ class SharedStage(Stage):
         model: Model,
         plan: StagePlan,
         cohort: Cohort,
-        proximal_mu: float,
+        *,
+        federation: FederationSettings | None,
         fitting: int,
     ) -> None:
-        super().__init__(model, plan, cohort, proximal_mu, fitting)
-        self._folder = ddp.folder
+        super().__init__(model, plan, cohort, federation=federation, fitting=fitting)
+        self._folder, self._federation = ddp.folder, federation
         self.devices = ddp.devices[: plan.batch_size if self.on_patches else 1]
         self.share = math.ceil(plan.batch_size / len(self.devices))
         self.workers: Workers | None = None
@@ -118,7 +120,7 @@ class SharedStage(Stage):
             plan=self.model.plan,
             stage=self.model.plan.stages.index(self.plan),
             cohort=Handover.of(self.cohort),
-            proximal_mu=self.proximal_mu,
+            federation=self._federation,
             fitting=self.fitting,
             devices=tuple(map(str, self.devices)),
         )

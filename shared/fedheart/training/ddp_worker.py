@@ -1,4 +1,4 @@
-"""A worker of a `ddp`: one device's share of each batch, under DistributedDataParallel.
+"""A DDP worker: one device's share of each batch, under DistributedDataParallel.
 
 It reads a brief, and then a line for each round, which it answers with its part of the loss.
 """
@@ -23,7 +23,6 @@ from torch.nn.parallel import DistributedDataParallel
 from fedheart.models.model import Model
 from fedheart.models.networks import build_networks
 from fedheart.training.ddp import END, OUT_OF_MEMORY, PATIENCE_S, START, Brief
-from fedheart.training.handover import HandedCohort
 from fedheart.training.memory_estimate import split_evenly
 from fedheart.training.stage import Stage
 
@@ -44,11 +43,11 @@ class Replica(Stage):
         device, self.size = torch.device(brief.devices[rank]), len(brief.devices)
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        cohort, plan = HandedCohort(brief.cohort), brief.plan.stages[brief.stage]
+        cohort, plan = brief.cohort.cohort(), brief.plan.stages[brief.stage]
         model = Model(brief.plan, build_networks(brief.plan, device), template=cohort.template)
         # Targets in the cache are named after the frozen networks that made them.
         model.networks.load_state_dict(load((folder / START).read_bytes()), strict=False)
-        super().__init__(model, plan, cohort, brief.proximal_mu, brief.fitting)
+        super().__init__(model, plan, cohort, federation=brief.federation, fitting=brief.fitting)
         self.share = split_evenly(plan.batch_size, self.size)[rank]
         distributed.init_process_group(
             "nccl" if device.type == "cuda" else "gloo",

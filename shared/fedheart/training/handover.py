@@ -10,6 +10,7 @@ from fedheart.data.cases.case import Phase, Split
 from fedheart.data.scans.scan import ScanRef
 from fedheart.study.atlases import open_atlases
 from fedheart.study.study import Study
+from fedheart.training.case_checks import CaseFacts
 from fedheart.training.cohort import Cohort
 
 
@@ -30,35 +31,27 @@ class Handover(Record):
     cache: Path
     atlases: Path | None
     cases: tuple[_Case, ...]
-    annotated: dict[str, tuple[str, ...]]
+    facts: dict[str, CaseFacts]
     """By a case's stamp."""
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
         return cls(
             study=cohort.study,
-            cache=cohort.cache,
+            cache=cohort.cache.folder,
             atlases=cohort.atlases.folder if cohort.atlases else None,
             cases=tuple(_Case.model_validate(case, from_attributes=True) for case in cohort.cases),
-            annotated={case.stamp: cohort.annotated(case) for case in cohort.cases},
+            facts=cohort.facts,
         )
 
-
-class HandedCohort(Cohort):
-    """It checks and erases nothing. Whoever hands it over has prepared the cases."""
-
-    def __init__(self, handover: Handover) -> None:
-        self.study, self.task = handover.study, handover.study.task_record
-        self.cache, self._annotated = handover.cache, handover.annotated
-        self.atlases = open_atlases(self.study, handover.atlases, "again")
-        self.template = self.atlases.template if self.atlases else {}
-        self.cases = [
+    def cohort(self) -> Cohort:
+        """It checks and erases nothing. Whoever hands it over has prepared the cases."""
+        cases = [
             Case(**dict(case), image=ScanRef(case.name, (case.name,), _unprepared))
-            for case in handover.cases
+            for case in self.cases
         ]
-
-    def annotated(self, case: Case) -> tuple[str, ...]:
-        return self._annotated[case.stamp]
+        atlases = open_atlases(self.study, self.atlases, "again")
+        return Cohort(self.study, cases, (), self.cache, atlases, facts=self.facts)
 
 
 def _unprepared() -> NoReturn:

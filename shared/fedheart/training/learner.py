@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from fedheart.models.evaluation import Evaluation, evaluate
 from fedheart.models.hardware import memory_bytes
 from fedheart.models.model import Model
 from fedheart.models.networks import build_networks, load_weights, weights_of
+from fedheart.study.federation_settings import FederationSettings
 from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
 from fedheart.training.ddp import DdpGroup, SharedStage
@@ -43,12 +45,13 @@ class Learner:
         plan: Plan,
         cohort: Cohort,
         device: torch.device,
-        proximal_mu: float = 0,
+        *,
+        federation: FederationSettings | None = None,
         memory_gb: float = math.inf,
         ddp: DdpGroup | None = None,
     ) -> None:
-        """A `ddp` shares each batch out. All else happens on `device`."""
-        self.plan, self.cohort, self.proximal_mu, self.ddp = plan, cohort, proximal_mu, ddp
+        """The `federation`'s rule may add to the loss. `ddp` shares each batch among devices."""
+        self.plan, self.cohort, self.federation, self.ddp = plan, cohort, federation, ddp
         self.memory_gb = min(memory_gb, memory_bytes(device) / 1e9)
         self.model = Model(plan, build_networks(plan, device), template=cohort.template)
         self._current: Stage | None = None
@@ -61,7 +64,7 @@ class Learner:
         return weights_of(self.model.networks)
 
     def patients(self, stage: int) -> int:
-        """How many patients a change in this stage comes from. With none, do not train."""
+        """How many patients a model update in this stage comes from. With none, do not train."""
         return self.stage(stage).objective.patients
 
     def train(self, stage: int, round_index: int, seed: int) -> RoundResult:
@@ -99,13 +102,14 @@ class Learner:
         if self._current is None or self._current.plan is not plan:
             self._current = None  # Free its examples before the next stage loads its own.
             fitting = patches_that_fit(self.plan, self.memory_gb)
-            arguments = self.model, plan, self.cohort, self.proximal_mu, fitting
+            kind: Callable[..., Stage] = Stage
             if self.plan.privacy:
-                self._current = PrivateStage(*arguments)
+                kind = PrivateStage
             elif self.ddp:
-                self._current = SharedStage(self.ddp, *arguments)
-            else:
-                self._current = Stage(*arguments)
+                kind = partial(SharedStage, self.ddp)
+            self._current = kind(
+                self.model, plan, self.cohort, federation=self.federation, fitting=fitting
+            )
         return self._current
 
     def _with_room(self, predict: Callable[[], T]) -> T:

@@ -1,28 +1,34 @@
 """Training at one site, with no federation: for fine-tuning, and for baselines."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from fedheart.core.errors import FedheartError
+from fedheart.core.metric_sums import sums_of
 from fedheart.core.store import Damaged, Stored, read_arrays, write_arrays
 from fedheart.core.weights import Weights
 from fedheart.metrics.names import SCORE
 from fedheart.recipe import StagePlan
-from fedheart.study.model_selection import keeps_later
+from fedheart.study.model_selection import Candidate, select
 from fedheart.training.learner import Learner
 
-Track = Callable[[Sequence[Any], str], Iterable[Any]]
-"""Wraps a piece of work, such as a stage's rounds, to show its progress under a title."""
+T = TypeVar("T")
 
 
-def untracked(items: Sequence[Any], title: str) -> Iterable[Any]:
+class Track(Protocol):
+    """Wraps a piece of work, such as a stage's rounds, to show its progress under a title."""
+
+    def __call__(self, items: Sequence[T], title: str, /) -> Iterable[T]: ...
+
+
+def untracked(items: Sequence[T], title: str) -> Iterable[T]:
     return items
 
 
@@ -37,11 +43,11 @@ def train_locally(
 
     Returns the kept round by stage. A stage that no patient can serve is skipped, and is absent.
     """
-    alone = LocalTraining(learner, weights, may_keep_start=may_keep_start)
-    while stage := alone.next_stage():
+    local = LocalTraining(learner, weights, may_keep_start=may_keep_start)
+    while stage := local.next_stage():
         for _ in track(range(stage.rounds), stage.name):
-            alone.train_round()
-    return alone.progress.chosen
+            local.train_round()
+    return local.progress.chosen
 
 
 class LocalProgress(Stored):
@@ -85,13 +91,13 @@ class LocalTraining:
         learner, progress, index = self.learner, self.progress, self.progress.stage
         stage, done = self.stages[index], progress.round + 1
         if done == 1 and self._may_keep_start:
-            self._judge()
+            self._select_model()
         seed = np.random.SeedSequence([learner.plan.seed, index, done]).generate_state(1).item()
         if not math.isfinite(learner.train(index, done - 1, seed).loss):
             raise FedheartError(f"The stage {stage.name} diverged. Lower its learning rate.")
         progress.round = done
         if stage.validates_after(done):
-            self._judge()
+            self._select_model()
         if done == stage.rounds:
             learner.load(self._best)
             chosen = progress.chosen | {stage.name: progress.best_round}
@@ -111,13 +117,20 @@ class LocalTraining:
             if self.progress.round:
                 self.learner.restore_optimiser(self.progress.stage, groups["optimiser"])
 
-    def _judge(self) -> None:
+    def _select_model(self) -> None:
         progress = self.progress
         scores = [row[SCORE] for row in self.learner.validate(progress.stage).values()]
-        if scores:
-            score, best = fmean(scores), progress.best_score
-            if best is None or score >= best:
-                progress.best_score = score
-            elif not (progress.best_round and keeps_later(score - best)):
-                return  # The model that the stage began with has to be beaten outright.
-        progress.best_round, self._best = progress.round, self.learner.weights()
+        if not math.isfinite(sum(scores)):
+            raise FedheartError(
+                f"The stage {self.stages[progress.stage].name} diverged. Lower its learning rate."
+            )
+        best = _candidate(progress.best_round, progress.best_score)
+        kept = select(best, _candidate(progress.round, fmean(scores) if scores else None))
+        if kept is not best:
+            progress.best_score = kept.scores[SCORE].mean if kept.scores else None
+            progress.best_round, self._best = kept.round, self.learner.weights()
+
+
+def _candidate(round_number: int, score: float | None) -> Candidate:
+    """With the mean score in the place of a federation's scores by site."""
+    return Candidate(round=round_number, scores=sums_of([] if score is None else [{SCORE: score}]))

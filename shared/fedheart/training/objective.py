@@ -1,12 +1,14 @@
 """What one kind of stage gives the training loop."""
 
-from typing import Protocol
+from pkgutil import resolve_name
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
 from fedheart.core.metric_sums import Rows
 from fedheart.models.model import Model
 from fedheart.recipe import StagePlan
+from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
 from fedheart.training.examples import Examples
 
@@ -28,13 +30,29 @@ class Objective(Protocol):
         """The mean loss on `count` random examples: a batch, or a part of one."""
 
     def validate(self) -> Rows:
-        """Each validation patient's figures, with `figures.SCORE` among them."""
+        """Each validation patient's metrics, with `metrics.names.SCORE` among them."""
 
 
-class PatientObjective(Objective, Protocol):
-    """One on patches, which differential privacy can cover and several devices can share."""
+@runtime_checkable
+class OnPatches(Protocol):
+    """An objective whose batches can be split into passes, and shared among several devices."""
 
     examples: Examples
 
+
+@runtime_checkable
+class TakesOnePatient(Protocol):
     def focus(self, patient: str) -> None:
         """Make `loss` depend on this training patient's data, and on no other's."""
+
+
+class PatientObjective(Objective, OnPatches, TakesOnePatient, Protocol):
+    """One that differential privacy can cover."""
+
+
+def objective_of(plan: Plan, stage: StagePlan) -> type[Objective]:
+    return resolve_name(plan.task_record.objectives[stage.objective])
+
+
+def takes_one_patient(plan: Plan, stage: StagePlan) -> bool:
+    return issubclass(objective_of(plan, stage), TakesOnePatient)

@@ -5,7 +5,6 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pkgutil import resolve_name
 from typing import cast
 
 import torch
@@ -14,11 +13,13 @@ from torch import Tensor, nn
 from fedheart.core.allocator import keep_freed_memory
 from fedheart.models.model import Model
 from fedheart.recipe import StagePlan
+from fedheart.study.federation_settings import FederationSettings
 from fedheart.training.cohort import Cohort
 from fedheart.training.graphs import captured
 from fedheart.training.memory_estimate import split_evenly
-from fedheart.training.objective import Objective, PatientObjective
+from fedheart.training.objective import OnPatches, PatientObjective, objective_of
 from fedheart.training.optimisers import Optimisers, learning_rate
+from fedheart.training.penalty import Penalty
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +28,19 @@ class Stage:
     """A batch that does not fit goes through in several passes, whose gradients add up."""
 
     def __init__(
-        self, model: Model, plan: StagePlan, cohort: Cohort, proximal_mu: float, fitting: int
+        self,
+        model: Model,
+        plan: StagePlan,
+        cohort: Cohort,
+        *,
+        federation: FederationSettings | None,
+        fitting: int,
     ) -> None:
         """`fitting` is the most patches that one pass may take."""
         keep_freed_memory(block_mib=32, total_mib=256)  # Or each step faults its tensors in anew.
-        self.model, self.plan, self.cohort, self.proximal_mu = model, plan, cohort, proximal_mu
-        build = resolve_name(model.task.objectives[plan.objective])
-        self.objective: Objective = build(model, plan, cohort)
-        self.on_patches = hasattr(self.objective, "examples")
+        self.model, self.plan, self.cohort = model, plan, cohort
+        self.objective = objective_of(model.plan, plan)(model, plan, cohort)
+        self.on_patches = isinstance(self.objective, OnPatches)
         self.share = plan.batch_size
         """This device's part of a batch."""
         self.fitting = fitting if self.on_patches else plan.batch_size
@@ -42,7 +48,7 @@ class Stage:
             network.requires_grad_(name in plan.trains)
         self.parameters = [p for p in model.networks.parameters() if p.requires_grad]
         self.optimisers = Optimisers(self.parameters, plan.optimiser)
-        self.anchors = [p.detach().clone() for p in self.parameters] if proximal_mu else []
+        self.penalty = Penalty(federation, self.parameters)
         self.progress, self.total_loss = (torch.zeros((), device=model.device) for _ in range(2))
         self._replay: Callable[[], None] | None = None
         self._fits = False
@@ -77,8 +83,7 @@ class Stage:
             network.train(name in self.plan.trains)
         with _slower_statistics(networks, self.plan.batch_size / max(self.passes)):
             take_step = self._begin_round()
-            for anchor, parameter in zip(self.anchors, self.parameters, strict=False):
-                anchor.copy_(parameter.detach())
+            self.penalty.begin_round()
             self.total_loss.zero_()
             for step in range(steps):
                 progress = (round_index + (step + 0.5) / steps) / self.plan.rounds
@@ -90,10 +95,7 @@ class Stage:
 
     def step(self) -> None:
         self._set_gradients()
-        # FedProx (Li et al., 2020): a pull towards the weights that the round began with.
-        for parameter, anchor in zip(self.parameters, self.anchors, strict=False):
-            assert parameter.grad is not None
-            parameter.grad.add_(parameter.detach() - anchor, alpha=self.proximal_mu)
+        self.penalty.add_to_gradients()
         self.optimisers.step()
 
     def state(self) -> dict[str, Tensor]:
@@ -122,7 +124,8 @@ class Stage:
     def _begin_round(self) -> Callable[[], None]:
         if self.objective.begin_round():
             self._replay = None
-        if self._replay is None and self.progress.is_cuda and self.objective.capturable:
+        capturable = self.objective.capturable and self.penalty.capturable
+        if self._replay is None and self.progress.is_cuda and capturable:
             self._replay = captured(self.step, list(self.state().values()))
         return self._replay or self.step
 

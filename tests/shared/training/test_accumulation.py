@@ -14,6 +14,7 @@ from fedheart.training.memory_estimate import least_memory_gb, patches_that_fit
 from tests.learning import (
     CPU,
     cohort_of,
+    fedprox,
     learner_of,
     needs_gpu,
     plan_of,
@@ -62,7 +63,7 @@ def test_uneven_passes_add_up_to_the_whole_batchs_gradient(hospital, tmp_path, m
 
 def test_a_round_that_runs_out_of_memory_leaves_no_trace(hospital, tmp_path):
     study = tiny_study({"batch_size": 4})
-    failing, split = (learner_of(study, hospital, tmp_path, proximal_mu=0.1) for _ in "ab")
+    failing, split = (learner_of(study, hospital, tmp_path, federation=fedprox(0.1)) for _ in "ab")
     split.stage(0).fitting = 2
     seen = run_out_above(failing, 2, spared=2)
     for n in range(2):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedheart.training import examples
-from tests.learning import learner_of, needs_gpu, tiny_study, vector
+from tests.learning import fedprox, learner_of, needs_gpu, tiny_study, vector
 
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
@@ -46,7 +46,7 @@ def test_a_stage_changes_only_the_networks_that_it_trains(hospital, tmp_path):
 def test_the_proximal_term_holds_a_site_near_the_global_model(hospital, tmp_path):
     def distance(mu):
         learner = learner_of(
-            tiny_study({"steps_per_round": 20}), hospital, tmp_path, proximal_mu=mu
+            tiny_study({"steps_per_round": 20}), hospital, tmp_path, federation=fedprox(mu)
         )
         before = learner.weights()["segmenter.head.weight"]
         learner.train(0, 0, seed=0)

@@ -21,7 +21,7 @@ from fedheart.training.learner import Learner
 from fedheart.training.privacy_coverage import require_coverable
 from fedheart.training.private_gradients import PrivateGradient, secret_normal, secret_sample
 from tests.consortium import phantom_data
-from tests.learning import CPU, needs_gpu, plan_of, tiny_study
+from tests.learning import CPU, fedprox, needs_gpu, plan_of, tiny_study
 
 STUDY = tiny_study(privacy={"epsilon": 2, "sample_rate": 0.5})
 PROGRESS = torch.zeros(())
@@ -156,7 +156,7 @@ def test_a_starting_model_keeps_its_running_statistics(cases, tmp_path):
     )
     plan = plan_of(STUDY, inherited=kept)
     require_coverable(plan)
-    learner = Learner(plan, Cohort(STUDY, cases, (), tmp_path), CPU, proximal_mu=0.01)
+    learner = Learner(plan, Cohort(STUDY, cases, (), tmp_path), CPU, federation=fedprox(0.01))
     learner.train(0, 0, seed=0)
     before, after = initial_weights(plan), learner.weights()
     unchanged = {name for name in before if np.array_equal(before[name], after[name])}

@@ -2,6 +2,8 @@
 
 from fedheart.federation.operations.check import Checked, CheckRequest
 from fedheart.study.fingerprint import Fingerprint
+from fedheart.training.penalty import try_penalty
+from fedheart_client.home import SiteHome
 from fedheart_client.policy import Policy
 from fedheart_client.work import limits
 from fedheart_client.work.run_state import RunState
@@ -11,6 +13,12 @@ def answer(
     run: RunState, request: CheckRequest, payload: bytes, policy: Policy
 ) -> tuple[Checked, bytes]:
     limits.check_limits(policy, request.study.rounds or 0, run.hours)
+    federation = request.study.federation
+    if (
+        not request.study.evaluation_only
+        and SiteHome(run.setting.site).name not in federation.evaluate_only
+    ):
+        try_penalty(federation)
     run.note_patients()
     fingerprint = _fingerprint(run, policy)
     if request.study.privacy.epsilon is not None:

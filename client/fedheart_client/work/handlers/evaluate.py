@@ -5,6 +5,7 @@ import logging
 from fedheart.core.files import write_atomically
 from fedheart.core.store import write_record
 from fedheart.federation.operations.evaluate import Evaluated, EvaluateRequest
+from fedheart.federation.site_records import PatientResults
 from fedheart.metrics.baselines import paired_metrics
 from fedheart.metrics.subgroups import subgroup_metrics
 from fedheart.models.evaluation import Evaluation
@@ -14,7 +15,6 @@ from fedheart.study.plan import Plan
 from fedheart_client.policy import Policy
 from fedheart_client.work.cohort import log_left_out
 from fedheart_client.work.computing import Computed, computed_once
-from fedheart_client.work.records import PatientResults
 from fedheart_client.work.run_state import RunState
 
 log = logging.getLogger(__name__)

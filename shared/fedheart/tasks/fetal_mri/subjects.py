@@ -18,7 +18,7 @@ from fedheart.models.networks import weights_of
 from fedheart.tasks.fetal_mri.names import JOINED
 from fedheart.tasks.fetal_mri.propagation import Propagator
 from fedheart.tasks.fetal_mri.recipes import SPLITTER
-from fedheart.tasks.fetal_mri.view import VesselAtlases
+from fedheart.tasks.fetal_mri.template import VesselAtlases
 from fedheart.training.cohort import Cohort, Prepared
 
 IN_MASK = 128

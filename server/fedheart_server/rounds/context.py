@@ -1,0 +1,84 @@
+"""What all parts of a running run share: its folder, its sites, its checkpoints and its status."""
+
+import logging
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from flwr.serverapp import Grid
+
+from fedheart.federation.summary import Summary
+from fedheart_server.rounds.checkpoints import Checkpoints, Progress
+from fedheart_server.rounds.reporting import LivePage, summary_of
+from fedheart_server.rounds.rule_check import adopt_rule
+from fedheart_server.rounds.site_manager import SiteManager
+from fedheart_server.rounds.status import Status
+from fedheart_server.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class Stopped(Exception):
+    """The coordinator asked the run to stop."""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    bytes_down: int
+    bytes_up: int
+
+
+class RunContext:
+    def __init__(self, grid: Grid, folder: RunFolder, enrolled: Iterable[str]) -> None:
+        self.folder, self.study = folder, adopt_rule(folder.study)
+        self.checkpoints = Checkpoints(folder.checkpoints)
+        self._accounted_at = time.monotonic()
+        self.resumed, self._damage = self.checkpoints.load()
+        if self._damage:
+            log.warning("%s", self._damage)
+        known = self.resumed.progress.fingerprints if self.resumed else {}
+        self.manager = SiteManager(grid, folder.id, self.study, enrolled, known)
+        self.remark: str | None = None
+        """A note that is not kept in checkpoints."""
+        self._status, self._page = Status(folder, self.manager), LivePage(folder)
+        self._progress: Progress | None = None
+
+    def follow(self, progress: Progress) -> None:
+        """From now on the status and the live page show `progress`."""
+        self._progress = progress
+
+    @property
+    def progress(self) -> Progress:
+        assert self._progress is not None
+        return self._progress
+
+    @property
+    def note(self) -> str | None:
+        """What the coordinator should know of a run that goes on."""
+        return " ".join(filter(None, [self._damage, self.progress.note, self.remark])) or None
+
+    def announce(self, activity: str) -> None:
+        self._status.announce(activity, self.progress, self.note)
+
+    def account(self) -> Cost:
+        """Add what the run has cost since the last call to its totals."""
+        before, self._accounted_at = self._accounted_at, time.monotonic()
+        cost = Cost(self._accounted_at - before, *self.manager.take_traffic())
+        self.progress.seconds += cost.seconds
+        self.progress.wire_bytes += cost.bytes_down + cost.bytes_up
+        return cost
+
+    def tick(self, awaited: list[str]) -> None:
+        """What the server does while the sites work."""
+        self.checkpoints.complete()
+        if self.folder.stop_requested:
+            raise Stopped
+        self._status.waiting_for(awaited)
+        if self._progress and self._page.due:
+            self._page.show(self._so_far())
+
+    def show_halt(self) -> None:
+        self._page.show_halt(self._so_far())
+
+    def _so_far(self) -> Summary:
+        return summary_of(self.study, self.progress, self.manager.members)

@@ -1,0 +1,104 @@
+"""Which of a site's cases a study can use, and what is known of each without reading it again."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fedheart.core.config import Record, validate
+from fedheart.core.errors import FedheartError
+from fedheart.data.cases import Case, LeftOut
+from fedheart.data.cases.copies import leaks, pixel_digest
+from fedheart.data.label_checks import surely_swapped
+from fedheart.data.scans.anatomy import identity
+from fedheart.study.fingerprint import Geometry
+from fedheart.study.plan import Consortium, plan_for
+from fedheart.training.case_cache import CaseCache
+
+
+class CaseFacts(Record):
+    geometry: Geometry
+    annotated: tuple[str, ...]
+    shown: tuple[str, ...]
+    """The structures that its labels hold."""
+    pixels: str | None
+    """A hash, by which copies of a scan are found."""
+
+
+class CheckedCases(NamedTuple):
+    usable: list[Case]
+    facts: dict[str, CaseFacts]
+    """By a case's stamp."""
+    left_out: list[LeftOut]
+
+
+def check_cases(cases: Iterable[Case], cache: CaseCache) -> CheckedCases:
+    """For the cache's study. All that belongs to no usable case is erased from the cache."""
+    readable, facts, left_out = [], {}, []
+    for case in cases:
+        try:
+            facts[case.stamp] = _check(case, cache)
+            readable.append(case)
+        except FedheartError as error:
+            left_out.append(LeftOut(case.name, str(error)))
+    leaked = leaks((case, facts[case.stamp].pixels) for case in readable)
+    left_out += (LeftOut(c.name, leaked[c.patient]) for c in readable if c.patient in leaked)
+    checked = CheckedCases([c for c in readable if c.patient not in leaked], facts, left_out)
+    cache.keep_only(checked.usable)
+    return checked if cache.atlases else _without_unused(checked, cache.study.structure_names)
+
+
+def _check(case: Case, cache: CaseCache) -> CaseFacts:
+    if cache.atlases and case.split != "test":
+        known = cache.atlases.diagnoses
+        if not cache.study.task_record.diagnosis_of(case.columns, known):
+            raise FedheartError(f"Its diagnosis has no atlas. Record one of {', '.join(known)}.")
+    return cache.record(case, CaseFacts, lambda: _read(case, cache))
+
+
+def _read(case: Case, cache: CaseCache) -> CaseFacts:
+    study, structures = cache.study, cache.study.structure_names
+    loaded = study.task_record.load(case, structures)
+    values = [] if loaded.labels is None else np.unique(loaded.labels).tolist()
+    if values == [0]:
+        raise FedheartError(f"Its labels show none of the study's {', '.join(structures)}.")
+    if why := surely_swapped(loaded):
+        raise FedheartError(f"Its {why}. Correct the label values.")
+    # What the task refuses must show now, and not in the middle of a round.
+    alone = Consortium(geometry=None, all_gpu=False, annotated=structures, diagnosed=False)
+    cache.on_grid(case, plan_for(study, alone), lambda: loaded)
+    return CaseFacts(
+        geometry=_geometry(loaded.scan.data.shape[:3], loaded.scan.spacing_mm),
+        annotated=tuple(sorted(loaded.annotated)),
+        shown=tuple(structures[value - 1] for value in values if value),
+        pixels=pixel_digest(loaded.scan),
+    )
+
+
+def _without_unused(checked: CheckedCases, structures: Sequence[str]) -> CheckedCases:
+    """A structure that has a value, but is in no label file, is not annotated here.
+
+    Sites often share one list of values, and to take it at its word would teach the model that
+    the structure is background.
+    """
+    shown = {name for facts in checked.facts.values() for name in facts.shown}
+    unused = {identity(name) for name in structures if name not in shown}
+    facts = {
+        stamp: own.model_copy(update={"annotated": tuple(n for n in own.annotated if n in shown)})
+        for stamp, own in checked.facts.items()
+    }
+    cases = [
+        replace(
+            c, label_values={n: v for n, v in c.label_values.items() if identity(n) not in unused}
+        )
+        for c in checked.usable
+    ]
+    return CheckedCases(cases, facts, checked.left_out)
+
+
+def _geometry(shape: Sequence[int], spacing_mm: Sequence[float | None]) -> Geometry:
+    if None in spacing_mm:
+        return validate(Geometry, {"shape": shape, "spacing_mm": None}, "Its size")
+    spacings, sides = zip(*sorted(zip(spacing_mm, shape, strict=True)), strict=True)
+    return validate(Geometry, {"shape": sides, "spacing_mm": spacings}, "Its size")
