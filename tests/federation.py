@@ -123,7 +123,7 @@ class Federation:
         return self.spawn(name, [*command, "site", "start", "--dir", self.site(name).path], env)
 
     def online(self):
-        return {site["name"] for site in administration.list_sites(self.server) if site["online"]}
+        return {site.name for site in administration.list_sites(self.server) if site.online}
 
     def wait_online(self, *names):
         wait_until(lambda: self.online() >= set(names))

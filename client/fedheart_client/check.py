@@ -1,14 +1,13 @@
 """`site check`: everything that a site needs, each with a cause and a remedy if it is amiss."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from fedheart import __version__
-from fedheart.cli.output import tracked
 from fedheart.core.errors import FedheartError
 from fedheart.federation.protocol import PROTOCOL_VERSION
 from fedheart.federation.transport.enrolment import Hello
@@ -18,12 +17,14 @@ from fedheart_client.link.route import Route, UnreachableError
 from fedheart_client.policy import Dataset
 
 if TYPE_CHECKING:
+    from fedheart.data.cases import Case
     from fedheart.reports.datacheck import ToDo
     from fedheart.study.atlases import Atlases
 
 State = Literal["ok", "warning", "failed", "skipped"]
 Outcome = tuple[State, str]
 DataOutcome = tuple[State, str, tuple["ToDo", ...]]
+Track = Callable[[Sequence["Case"], str], Iterable["Case"]]
 
 MIN_FREE_GB = 1
 _EXPIRY_WARNING_DAYS = 14
@@ -43,7 +44,23 @@ class Check:
     """Of a data set: all that is amiss, by patient."""
 
 
-def check_site(home: SiteHome, *, network_only: bool = False) -> Iterator[Check]:
+@dataclass(frozen=True)
+class CheckReport:
+    checks: tuple[Check, ...]
+
+    @property
+    def failed(self) -> list[str]:
+        """The items that failed. A warning is no failure."""
+        return [check.item for check in self.checks if check.state == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed
+
+
+def check_site(
+    home: SiteHome, *, network_only: bool = False, track: Track | None = None
+) -> Iterator[Check]:
     """The quick items come first. Nothing but the site's key and the time is sent."""
     try:
         settings = home.settings()
@@ -62,7 +79,7 @@ def check_site(home: SiteHome, *, network_only: bool = False) -> Iterator[Check]
     for name, dataset in settings.datasets.items():
         if dataset.atlases:
             yield _attempt(f"atlases ({name})", partial(_atlases, dataset))
-        yield _attempt(f"data ({name})", partial(_data, home, settings, name))
+        yield _attempt(f"data ({name})", partial(_data, home, settings, name, track))
 
 
 def _attempt(item: str, check: Callable[[], Outcome | DataOutcome]) -> Check:
@@ -208,7 +225,7 @@ def _atlases(dataset: Dataset) -> Outcome:
     return "ok", f"They label {', '.join(atlases.structures)}. Their hash is {atlases.sha256}."
 
 
-def _data(home: SiteHome, settings: SiteSettings, name: str) -> DataOutcome:
+def _data(home: SiteHome, settings: SiteSettings, name: str, track: Track | None) -> DataOutcome:
     from fedheart.reports.datacheck import check_data
     from fedheart_client.opt_out import read_opt_outs
 
@@ -216,21 +233,22 @@ def _data(home: SiteHome, settings: SiteSettings, name: str) -> DataOutcome:
     opt_outs = read_opt_outs(home.path)
     result = check_data(
         dataset.path,
-        dataset.labels,
-        cache / f"data-{name}.html",  # An opt-out erases it with the cache.
-        None if opt_outs.keys else cache,  # The index of a DICOM folder lists every patient in it.
-        opt_outs,
+        label_values=dataset.labels,
+        report=cache / f"data-{name}.html",  # An opt-out erases it with the cache.
+        # The index of a DICOM folder lists every patient in it.
+        cache_dir=None if opt_outs.keys else cache,
+        exclude=opt_outs,
         tasks=dataset.tasks or policy.tasks,
         atlases=_open_atlases(dataset).diagnoses if dataset.atlases else (),
         min_training_patients=policy.min_training_patients,
         labels_setting=f"`labels` under [datasets.{name}] in {home.settings_file}",
-        track=tracked,
+        track=track or (lambda cases, title: cases),
     )
     lines = result.summary()
     if 0 < (tested := result.patients["test"]) < policy.min_patients:
         lines.insert(
             1,
-            f"Test figures will stay here: they need {policy.min_patients} patients, not {tested}.",
+            f"Test metrics will stay here: they need {policy.min_patients} patients, not {tested}.",
         )
     state: State = "failed" if result.failed else "warning" if result.todo else "ok"
     return state, "\n".join(lines), tuple(result.todo)

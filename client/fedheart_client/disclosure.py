@@ -1,8 +1,8 @@
-"""Which patients a figure may cover, so that subtracting figures singles no one out.
+"""Which patients a metric may cover, so that subtracting metrics singles no one out.
 
 A total over 20 patients, and the same total after one opts out, differ by that patient's value.
 So the site keeps its patients in groups of at least its minimum, which split but never merge,
-and a figure covers whole groups only. Any difference of figures is then made of whole groups.
+and a metric covers whole groups only. Any difference of metrics is then made of whole groups.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ class Disclosure:
         self._groups = read_record(Reported, self._path).groups if self._path.exists() else []
 
     def covered(self, patients: Collection[str]) -> list[str]:
-        """Those of `patients` on whom a figure may leave: all, where nothing has changed."""
+        """Those of `patients` on whom a metric may leave: all, where nothing has changed."""
         present, minimum = set(patients), self._minimum
         if minimum == 1:
             return sorted(present)
@@ -48,16 +48,16 @@ class Disclosure:
         return covered if len(covered) >= minimum else []
 
     def sums(self, rows: Rows) -> MetricSums:
-        """The figures that may leave, from each patient's own."""
+        """The metrics that may leave, from each patient's own."""
         names = {name for row in rows.values() for name in row}
         holders = {name: [patient for patient in rows if name in rows[patient]] for name in names}
 
         def turn(name: str) -> tuple[str, int, str]:
-            """Earlier figures split the groups, so subgroups wait, and come a column at a time."""
+            """Earlier metrics split the groups, so subgroups wait, and come a column at a time."""
             column = name.split("/")[1] if name.startswith(SUBGROUP) else ""
             return column, -len(holders[name]), name
 
-        # Figures of the same patients, such as a table's row, must also cover the same.
+        # Metrics of the same patients, such as a table's row, must also cover the same.
         covered = cache(self.covered)
         sums: MetricSums = {}
         for name in sorted(names, key=turn):

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 
+from fedheart.core.child import READY
 from fedheart.core.process import begin_service, end_with_parent, locked, thread_limits
 from fedheart.federation.transport.enrolment import Invitation
 from fedheart_client.home import SiteHome
@@ -12,18 +13,22 @@ from fedheart_client.link.joining import join
 from fedheart_client.link.route import UnreachableError
 
 
-def serve(home: SiteHome, *, simulated: bool = False) -> None:
-    """Work for the federation until stopped. A simulated site is invited on standard input."""
+def serve(home: SiteHome, *, simulated: bool = False, attached: bool = False) -> None:
+    """Work for the federation until stopped. A simulated site is invited on standard input.
+
+    This takes the process over. One that is `attached` is another program's `ChildProcess`.
+    """
     settings = home.settings()
     if simulated:
         invitation = Invitation.decode(sys.stdin.readline())
-        end_with_parent()
     else:
         home.enrolment()
+    if attached := attached or simulated:
+        end_with_parent()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
     with locked(home.path, f"A site is already running from {home.path}."):
-        begin_service(home.path, home.log_file, simulated=simulated)
+        begin_service(home.path, home.log_file, simulated=attached)
         if settings.compute.threads:
             os.environ.update(thread_limits(settings.compute.threads))
 
@@ -36,7 +41,10 @@ def serve(home: SiteHome, *, simulated: bool = False) -> None:
         load_handlers()
         if simulated:
             _join_once_up(home, invitation)
-        Node(home, app).serve()
+        node = Node(home, app)
+        if attached:
+            print(READY, flush=True)
+        node.serve()
 
 
 def _join_once_up(home: SiteHome, invitation: Invitation) -> None:

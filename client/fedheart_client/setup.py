@@ -2,8 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
@@ -35,7 +35,9 @@ def read_invitation(given: str) -> Invitation:
     return Invitation.decode(given)
 
 
-def set_up_site(home: SiteHome, invitation: Invitation, tables: dict[str, Any]) -> None:
+def set_up_site(
+    home: SiteHome, invitation: Invitation, tables: Mapping[str, Mapping[str, object]]
+) -> None:
     """Join. `tables` start a new `site.toml`, and a failure leaves none behind."""
     if home.enrolment_file.exists():
         known = home.enrolment()

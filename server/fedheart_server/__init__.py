@@ -1,5 +1,4 @@
 """The coordinator's machine: enrolment, rounds, aggregation and run folders."""
 
-from fedheart.federation.transport import switch_off_flower_extras
-
-switch_off_flower_extras()
+DEFAULT_FOLDER = "~/.fedheart/server"
+FOLDER_VARIABLE = "FEDHEART_SERVER_DIR"

@@ -1,12 +1,12 @@
 """What a coordinator does to the server's folder. The server need not be running."""
 
 import shutil
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
+from fedheart.core.config import Record
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.core.process import is_locked, make_private_folder
@@ -14,7 +14,19 @@ from fedheart.core.store import read_record
 from fedheart.federation.transport.enrolment import Invitation
 from fedheart_server.home import ServerHome, ServerSettings
 from fedheart_server.link.certificates import Authority, ServerCertificate
-from fedheart_server.link.register import Presence, Register
+from fedheart_server.link.register import Presence, Register, SiteState
+
+
+class SiteEntry(Record):
+    """A site, as the coordinator sees it."""
+
+    name: str
+    expires: datetime
+    """When its invitation does."""
+    joined: datetime | None
+    revoked: datetime | None
+    state: SiteState
+    online: bool
 
 
 def create_server(path: Path, settings: ServerSettings) -> ServerHome:
@@ -51,19 +63,18 @@ def invite(home: ServerHome, name: str, life: timedelta) -> Invitation:
     )
 
 
-def is_running(home: ServerHome) -> bool:
-    return is_locked(home.path)
-
-
-def list_sites(home: ServerHome) -> list[dict[str, Any]]:
+def list_sites(home: ServerHome) -> list[SiteEntry]:
     online: tuple[str, ...] = ()
-    if home.presence_file.exists() and is_running(home):
+    if home.presence_file.exists() and is_locked(home.path):
         online = read_record(Presence, home.presence_file).online
     return [
-        {
-            **entry.model_dump(mode="json", include={"name", "joined", "expires", "revoked"}),
-            "state": entry.state,
-            "online": entry.state == "joined" and name in online,
-        }
+        SiteEntry(
+            name=name,
+            expires=entry.expires,
+            joined=entry.joined,
+            revoked=entry.revoked,
+            state=entry.state,
+            online=entry.state == "joined" and name in online,
+        )
         for name, entry in sorted(Register(home.register_file).sites().items())
     ]

@@ -42,6 +42,34 @@ class RunStatus(Stored):
     message: str | None = None
     updated: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
+    @property
+    def live(self) -> bool:
+        return self.state in ("queued", "running")
+
+    def describe(self) -> str:
+        """One line on how far the run is, or on why it ended."""
+        if not self.live:
+            return self.message or ""
+        parts = [self.activity[:1].upper() + self.activity[1:]] if self.activity else []
+        if self.rounds:
+            parts.append(f"{self.round} of {self.rounds} rounds done")
+        if self.loss is not None:
+            parts.append(f"loss {self.loss:.3f}")
+        if self.score is not None:
+            parts.append(f"validation score {self.score:.3f}")
+        if self.seconds_left and self.seconds_left >= 1:
+            parts.append(f"about {_duration(self.seconds_left)} left")
+        parts += [
+            f"{site} {code.words}" for site in self.waiting_for if (code := self.sites.get(site))
+        ]
+        return " ".join(filter(None, (", ".join(parts) + "." if parts else "", self.message)))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -77,11 +105,13 @@ class RunFolder:
         """Make a queued run. It starts from the weights in `initial_model`, if that is given."""
         if cls.exists(path):
             raise FedheartError(f"{path} already holds a run. Choose another folder.")
-        from fedheart_server.rounds.planning import adopt_atlases, adopt_model
+        from fedheart_server.rounds.planning import adopt_atlases, adopt_model, check_study
+        from fedheart_server.rounds.rule_check import adopt_rule
 
-        study = adopt_atlases(study, atlases, path / TEMPLATE_NAME)
+        study = adopt_atlases(adopt_rule(study), atlases, path / TEMPLATE_NAME)
         if initial_model or study.federation.initial_model or study.evaluation_only:
             study = adopt_model(study, initial_model, path / INITIAL_MODEL_NAME)
+        check_study(study, model=path / INITIAL_MODEL_NAME if initial_model else None)
         now = datetime.now(UTC)
         name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         write_record(path / "status.json", RunStatus())
@@ -102,9 +132,9 @@ class RunFolder:
             raise other_format(self.summary, version, SUMMARY_FORMAT)
         return summary
 
-    def update(self, **changes: Any) -> None:
+    def update(self, **changes: object) -> None:
         values = self.status().model_dump(exclude={"updated"}) | changes
-        write_record(self._status, RunStatus(**values))
+        write_record(self._status, RunStatus.model_validate(values))
 
     def begin(self) -> None:
         """Mark the run as running, and set room aside for saying that the disk is full."""

@@ -1,13 +1,16 @@
 """The commands that set a site up and run it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedheart.cli.output import JsonOption, print_json, tell
+from fedheart.cli.output import JsonOption, print_json, tell, tracked
 from fedheart.core.errors import FedheartError
-from fedheart_client.cli.folder import DEFAULT_FOLDER, Folder
+from fedheart_client.cli.folder import DEFAULT_FOLDER, Folder, site_of
+
+if TYPE_CHECKING:
+    from fedheart_client.check import Check
 
 
 def join(
@@ -26,22 +29,20 @@ def join(
     folder: Folder = DEFAULT_FOLDER,
 ) -> None:
     """Make this site's key and settings, and join the server that invited it."""
-    from fedheart_client.home import SiteHome
-    from fedheart_client.setup import read_invitation, set_up_site
+    from fedheart_client.site import Site
 
-    dataset = _given(path=data, atlases=atlases)
-    if labels is not None:
-        from fedheart.data.cases import parse_label_values
-
-        dataset["labels"] = parse_label_values(labels)
-    if dataset and not data:
-        raise FedheartError("--labels and --atlases go with a folder of scans. Give --data too.")
-    network = _given(proxy=proxy, also_trust=also_trust)
-    tables = _given(datasets=dataset and {"local": dataset}, network=network)
-    home = SiteHome(folder)
-    set_up_site(home, read_invitation(invitation), tables)
-    tell(f"Joined {home.enrolment().url} as {home.name}. The settings are {home.settings_file}.")
-    first = "" if home.settings().datasets else "name your data folder there, then run "
+    site = Site.join(
+        invitation,
+        folder=folder,
+        data=data,
+        labels=labels,
+        atlases=atlases,
+        proxy=proxy,
+        also_trust=also_trust,
+    )
+    joined = site.enrolment()
+    tell(f"Joined {joined.url} as {joined.site}. The settings are {site.settings_file}.")
+    first = "" if site.settings().datasets else "name your data folder there, then run "
     tell(f"Next: {first}`fedheart site check` and `fedheart site start`.")
 
 
@@ -55,33 +56,27 @@ def check(
     """Test the settings, the way to the server, the machine and the data."""
     from dataclasses import asdict
 
-    from fedheart_client.check import check_site
-    from fedheart_client.home import SiteHome
-
-    checks = []
-    for found in check_site(SiteHome(folder), network_only=network_only):
-        checks.append(found)
-        if not as_json:
-            detail = found.detail.replace("\n", "\n" + " " * 24)
-            print(f"{found.state:8} {found.item:14} {detail}", flush=True)
-    failed = [found.item for found in checks if found.state == "failed"]
+    report = site_of(folder).check(
+        network_only=network_only, on_check=None if as_json else _print_check, track=tracked
+    )
     if as_json:
-        print_json({"ok": not failed, "checks": [asdict(found) for found in checks]})
-    if failed:
-        raise FedheartError(f"These checks failed: {', '.join(failed)}.")
+        print_json({"ok": report.ok, "checks": [asdict(found) for found in report.checks]})
+    if not report.ok:
+        raise FedheartError(f"These checks failed: {', '.join(report.failed)}.")
+
+
+def _print_check(found: "Check") -> None:
+    detail = found.detail.replace("\n", "\n" + " " * 24)
+    print(f"{found.state:8} {found.item:14} {detail}", flush=True)
 
 
 def start(
     folder: Folder = DEFAULT_FOLDER,
     simulated: Annotated[bool, typer.Option("--simulated", hidden=True)] = False,
+    attached: Annotated[bool, typer.Option("--attached", hidden=True)] = False,
 ) -> None:
     """Connect to the server and work on approved studies, until stopped."""
     from fedheart_client.home import SiteHome
     from fedheart_client.service import serve
 
-    serve(SiteHome(folder), simulated=simulated)
-
-
-def _given(**options: object) -> dict[str, Any]:
-    """Those that are set, as site.toml writes them."""
-    return {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in options.items() if v}
+    serve(SiteHome(folder), simulated=simulated, attached=attached)

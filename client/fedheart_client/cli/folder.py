@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from fedheart_client.home import SiteHome
+import fedheart_client
 
-DEFAULT_FOLDER = Path("~/.fedheart/site")
+if TYPE_CHECKING:
+    from fedheart_client.site import Site
+
+DEFAULT_FOLDER = Path(fedheart_client.DEFAULT_FOLDER)
 
 Folder = Annotated[
-    Path, typer.Option("--dir", envvar="FEDHEART_SITE_DIR", help="The site's folder.")
+    Path, typer.Option("--dir", envvar=fedheart_client.FOLDER_VARIABLE, help="The site's folder.")
 ]
 
 
-def open_site(folder: Path) -> "SiteHome":
-    from fedheart_client.home import SiteHome
+def site_of(folder: Path) -> "Site":
+    from fedheart_client.site import Site
 
-    home = SiteHome(folder)
-    home.require(home.settings_file)
-    return home
+    return Site(folder)

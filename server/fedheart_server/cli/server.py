@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedheart.cli.output import JsonOption, print_json, print_table, tell
-from fedheart_server.cli import DEFAULT_FOLDER, Folder
+from fedheart_server.cli import DEFAULT_FOLDER, Folder, coordinator_of
 
 app = typer.Typer(help="Set up and run the coordinator's server.", rich_markup_mode=None)
 
@@ -35,22 +35,19 @@ def init(
     folder: Folder = DEFAULT_FOLDER,
 ) -> None:
     """Make the server's folder, with its settings and a certificate authority."""
-    import socket
+    from fedheart_server.coordinator import Coordinator
 
-    from fedheart.core.config import validate
-    from fedheart_server.administration import create_server
-    from fedheart_server.home import ServerSettings
-
-    files = {"certificate": certificate, "key": key, "authority": authority}
-    values = {
-        "names": list(dict.fromkeys(name or [socket.getfqdn(), "localhost"])),
-        "port": port,
-        "listen": listen,
-        **{role: file.absolute() for role, file in files.items() if file},
-    }
-    settings = validate(ServerSettings, values, "server init")
-    home = create_server(folder, settings)
-    tell(f"Made a server in {home.path}. Hospitals will dial {' or '.join(settings.urls)}.")
+    coordinator = Coordinator.init(
+        folder,
+        names=name or (),
+        port=port,
+        listen=listen,
+        certificate=certificate,
+        key=key,
+        authority=authority,
+    )
+    urls = " or ".join(coordinator.settings().urls)
+    tell(f"Made a server in {coordinator.path}. Hospitals will dial {urls}.")
     tell("Next: `fedheart server start`, and `fedheart server invite NAME` for each hospital.")
 
 
@@ -58,6 +55,7 @@ def init(
 def start(
     folder: Folder = DEFAULT_FOLDER,
     simulation: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    attached: Annotated[bool, typer.Option("--attached", hidden=True)] = False,
 ) -> None:
     """Serve the hospitals and work through the runs, until stopped."""
     from fedheart_server.home import ServerHome
@@ -66,7 +64,27 @@ def start(
 
     from fedheart_server.service import serve
 
-    serve(home, simulation)
+    serve(home, simulation=simulation, attached=attached)
+
+
+@app.command(hidden=True)
+def pool(
+    simulation: Annotated[Path, typer.Option()],
+    device: Annotated[str, typer.Option()],
+    threads: Annotated[int, typer.Option()],
+) -> None:
+    """The process in which a simulation trains on the pooled data. It prints each status."""
+    from fedheart.core.process import begin_service, end_with_parent
+    from fedheart_server.run_folder import RunFolder
+    from fedheart_server.simulation.folder import pooling_log
+
+    end_with_parent()
+    begin_service(simulation / "sites", pooling_log(simulation), simulated=True)
+
+    from fedheart_server.simulation import pooled
+
+    for status in pooled.pool(RunFolder(simulation), device=device, threads=threads):
+        print(status.model_dump_json(), flush=True)
 
 
 @app.command()
@@ -78,14 +96,10 @@ def invite(
 ) -> None:
     """Print a single-use invitation for one hospital."""
     import math
-    from datetime import timedelta
-
-    from fedheart_server import administration
-    from fedheart_server.home import ServerHome
 
     if math.isnan(hours):
         raise typer.BadParameter("it must be a number.", param_hint="--hours")
-    invitation = administration.invite(ServerHome.open(folder), name, timedelta(hours=hours))
+    invitation = coordinator_of(folder).invite(name, hours=hours)
     if as_json:
         expires = invitation.expires.isoformat()
         return print_json({"site": name, "invitation": invitation.encode(), "expires": expires})
@@ -100,27 +114,22 @@ def invite(
 @app.command()
 def revoke(name: SiteName, folder: Folder = DEFAULT_FOLDER) -> None:
     """Shut a hospital out at once, or cancel its invitation."""
-    from fedheart_server.home import ServerHome
-    from fedheart_server.link.register import Register
-
-    Register(ServerHome.open(folder).register_file).revoke(name)
+    coordinator_of(folder).revoke(name)
     tell(f"Revoked {name}. To let it back in, invite it again.")
 
 
 @app.command()
 def sites(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     """List the hospitals, and say which are online."""
-    from fedheart_server.administration import is_running, list_sites
-    from fedheart_server.home import ServerHome
-
-    home = ServerHome.open(folder)
-    running, found = is_running(home), list_sites(home)
+    coordinator = coordinator_of(folder)
+    running, found = coordinator.is_running(), coordinator.sites()
     if as_json:
-        return print_json({"server_running": running, "sites": found})
+        entries = [site.model_dump(mode="json") for site in found]
+        return print_json({"server_running": running, "sites": entries})
     print_table(
         ("Site", "State", "Online", "Joined"),
         (
-            (s["name"], s["state"], "yes" if s["online"] else "no", (s["joined"] or "–")[:10])
+            (s.name, s.state, "yes" if s.online else "no", s.joined and s.joined.date())
             for s in found
         ),
     )

@@ -1,21 +1,15 @@
 """`fedheart simulate` and `fedheart demo`."""
 
-import itertools
-import os
-import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from fedheart.cli.output import JsonOption, print_json, tell
-from fedheart.core.errors import FedheartError
-from fedheart_server.cli import AtlasFolder, Evaluated, InitialModel, WithBaselines, chosen_study
-
-if TYPE_CHECKING:
-    from fedheart.study.study import Study
-    from fedheart_server.simulation.folder import SiteSources
+from fedheart.cli.output import JsonOption, tell
+from fedheart_server.cli import AtlasFolder, Evaluated, InitialModel, WithBaselines
 
 Device = Annotated[str, typer.Option(help="Where the sites train: auto, cpu, cuda or cuda:N.")]
 
@@ -52,53 +46,33 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Run a real federation on this machine. Repeat the command to resume it."""
-    from fedheart.core.config import read_toml, validate
-    from fedheart.data.cases import parse_label_values
-    from fedheart.study.study import Study
-    from fedheart_server.simulation.folder import SiteSources
+    from fedheart_server.cli.showing import print_results, watch
+    from fedheart_server.simulation import start
 
-    folders = tuple(Path(os.path.normpath(folder.absolute())) for folder in data)
-    if len(folders) > 1 and sites == len(folders) and not split_by:
-        sites = None
-    if len(folders) > 1 and (sites or split_by):
-        raise FedheartError("--sites and --split-by deal out one DATA. Several are a site each.")
-    if len({folder.resolve() for folder in folders}) < len(folders):
-        raise FedheartError("A DATA folder is given twice. To deal one folder out, use --sites.")
-    options = {"task": task, "recipe": recipe, "rounds": rounds, "seed": seed}
-    values: dict[str, Any] = read_toml(study) if study else {}
-    values |= {key: value for key, value in options.items() if value is not None}
-    values |= {"baselines": True} if baselines else {}
-    if unseen and not (evaluated or values.get("evaluation_only")):
-        raise FedheartError("--unseen is about the model of --evaluate. Give that too.")
-    values |= {"origin": {}} if unseen else {}
-    if not (study or task or evaluated):
-        raise FedheartError("Say what to train, with --task (such as cmr) or --study.")
-    sources = SiteSources(
-        data=folders,
-        sites=sites,
-        split_by=split_by,
-        atlases=atlases and atlases.resolve(),
-        labels=None if labels is None else parse_label_values(labels),
-    )
-    chosen, model = chosen_study(values, str(study or "simulate"), initial_model, evaluated)
-    if (
-        sources.labels
-        and not (study or atlases or evaluated)
-        and (own := _own_structures(sources.labels, chosen))
+    with (
+        _resumable(out),
+        start.simulate(
+            data,
+            study,
+            out=out,
+            sites=sites,
+            split_by=split_by,
+            labels=labels,
+            baselines=baselines or None,
+            initial_model=initial_model,
+            evaluate=evaluated,
+            unseen=unseen,
+            atlases=atlases,
+            device=device,
+            on_notice=tell,
+            task=task,
+            recipe=recipe,
+            rounds=rounds,
+            seed=seed,
+        ) as run,
     ):
-        tell(f"These labels are not the task's usual ones, so the model learns {', '.join(own)}.")
-        chosen = validate(Study, values | {"structures": own}, "--labels")
-    _run(out, chosen, sources, device, model, as_json)
-
-
-def _own_structures(labels: dict[str, int], study: "Study") -> list[str]:
-    """The labels in the order of their values, unless they are some or all of the task's."""
-    from fedheart.data.scans.anatomy import identity
-
-    given, usual = set(map(identity, labels)), set(map(identity, study.structure_names))
-    if given <= usual or given >= usual:
-        return []
-    return [re.sub("[ -]+", "_", name) for name in sorted(labels, key=labels.__getitem__)]
+        watch(run)
+    print_results(run, as_json=as_json)
 
 
 def demo(
@@ -111,38 +85,19 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Train a model across three phantom hospitals, in a real federation on this machine."""
-    from fedheart.core.config import validate
-    from fedheart.study.study import Study
-    from fedheart_server.simulation.folder import SiteSources
+    from fedheart_server.cli.showing import print_results, watch
+    from fedheart_server.simulation import start
 
-    named = validate(Study, {"task": task}, "demo")
-    study = validate(Study, {"name": "demo", **named.task_record.demo, "task": task}, "demo")
-    if out is None:
-        numbered = (Path(f"fedheart-demo-{number}") for number in itertools.count(2))
-        out = next(p for p in itertools.chain([Path("fedheart-demo")], numbered) if not p.exists())
-    tell(f"Three phantom hospitals will train a {study.task} model together, in {out}.")
-    _run(out, study, SiteSources(), device, None, as_json)
+    out = out or start.new_demo_folder()
+    with _resumable(out), start.demo(task, out=out, device=device, on_notice=tell) as run:
+        watch(run)
+    print_results(run, as_json=as_json)
 
 
-def _run(
-    out: Path,
-    study: "Study",
-    sources: "SiteSources",
-    device: str,
-    initial_model: Path | None,
-    as_json: bool,
-) -> None:
-    from fedheart_server.simulation.run import simulate
-    from fedheart_server.watching import print_results, read_results
-
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise FedheartError(f"--device is {device!r}. Use auto, cpu, cuda or cuda:N.")
+@contextmanager
+def _resumable(out: Path) -> Iterator[None]:
     try:
-        run = simulate(out, study, sources, device, initial_model)
+        yield
     except KeyboardInterrupt:
         tell(f"Stopped. To resume, repeat the command with --out {out}.")
         sys.exit(130)
-    if as_json:
-        print_json(read_results(run))
-    else:
-        print_results(run)

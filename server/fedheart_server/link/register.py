@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 from pydantic import AwareDatetime
 
@@ -15,6 +16,8 @@ from fedheart.core.process import locked
 from fedheart.core.store import Stored, read_record, write_record
 
 MAX_NAME_LENGTH = 100
+
+SiteState = Literal["invited", "expired", "joined", "revoked"]
 
 
 class RegisteredSite(Record):
@@ -28,7 +31,7 @@ class RegisteredSite(Record):
     revoked: AwareDatetime | None = None
 
     @property
-    def state(self) -> str:
+    def state(self) -> SiteState:
         if self.revoked:
             return "revoked"
         if self.joined:

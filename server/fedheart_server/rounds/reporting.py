@@ -11,7 +11,6 @@ from fedheart.reports.run import Standing, write_progress
 from fedheart.study.study import Study
 from fedheart_server.rounds.checkpoints import Progress
 from fedheart_server.run_folder import RunFolder
-from fedheart_server.watching import describe
 
 PAGE_INTERVAL_S = 3
 PAGE_SHARE = 0.01
@@ -25,7 +24,7 @@ def summary_of(
     site_sums: Mapping[str, MetricSums] | None = None,
     hand_out_bytes: int = 0,
 ) -> Summary:
-    """`tallies` are the sites' test figures, which a run that is going does not have."""
+    """`site_sums` are the sites' test metrics, which a run that is going does not have."""
     plan, tested, baselines = progress.plan, site_sums or {}, None
     pooled = pool(tested.values())
     if study.baselines and site_sums is not None:
@@ -65,7 +64,7 @@ class LivePage:
 
     def show(self, summary: Summary) -> None:
         start, first = time.thread_time(), not self._due_at
-        self._write(summary, Standing(describe(self._folder.status()), going=True))
+        self._write(summary, Standing(self._folder.status().describe(), going=True))
         cost_s = 0 if first else time.thread_time() - start  # The first compiles the templates.
         self._due_at = time.monotonic() + max(PAGE_INTERVAL_S, cost_s / PAGE_SHARE)
 

@@ -1,7 +1,7 @@
 """A simulation's folder: a run, with each hospital's own folder under `sites/`."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
@@ -61,11 +61,16 @@ def claimed(out: Path, sources: SiteSources) -> Iterator[None]:
 
 
 def prepare(
-    out: Path, study: Study, sources: SiteSources, initial_model: Path | None
+    out: Path,
+    study: Study,
+    sources: SiteSources,
+    initial_model: Path | None,
+    *,
+    notify: Callable[[str], None] = lambda notice: None,
 ) -> tuple[RunFolder, dict[str, Path]]:
     """Return the run, new or to be resumed, and each site's data folder."""
     if RunFolder.exists(out):
-        run, setup = RunFolder(out), read_record(_Setup, _setup_file(out))
+        run, setup = RunFolder(out), read_setup(out)
         _require_same(out, setup.study.model_dump(), study.model_dump())
         began_from = run.study.federation.initial_model
         if initial_model and sha256_of(model_path(initial_model)) != began_from:
@@ -91,7 +96,7 @@ def prepare(
             from fedheart_server.simulation.origin import origin_among
 
             data = {name: sites / name / folder for name, folder in folders.items()}
-            origin = origin_among(initial_model, data, sources.labels)
+            origin = origin_among(initial_model, data, sources.labels, notify=notify)
             study = study.model_copy(update={"origin": origin})
         run = RunFolder.create(out, _with_sites(study, list(folders)), initial_model, atlases)
         return run, folders
@@ -105,6 +110,14 @@ def atlas_folder(out: Path, study: Study, sources: SiteSources) -> Path | None:
     if sources.data or not study.task_record.atlases:
         return sources.atlases
     return out / "sites" / ".atlases"
+
+
+def read_setup(out: Path) -> _Setup:
+    return read_record(_Setup, _setup_file(out))
+
+
+def pooling_log(out: Path) -> Path:
+    return out / "sites" / ".pooled.log"
 
 
 def _setup_file(out: Path) -> Path:

@@ -1,29 +1,34 @@
 """Which simulated sites hold patients whom an existing model knows. Their names say nothing."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from fedheart.cli.output import tell
 from fedheart.core.errors import FedheartError
+from fedheart.core.store import read_record
 from fedheart.data.cases import index_cases
+from fedheart.federation.site_records import SiteRun
 from fedheart.models.model_file import read_model
-from fedheart.study.origin import Origin, patients_seen
+from fedheart.study.origin import Origin
 
 
 def origin_among(
-    model: Path, folders: Mapping[str, Path], labels: Mapping[str, int] | None
+    model: Path,
+    folders: Mapping[str, Path],
+    labels: Mapping[str, int] | None,
+    *,
+    notify: Callable[[str], None] = lambda notice: None,
 ) -> Origin:
     """From the sites' records that lie beside a model which `simulate` made."""
     origin = Origin.of(read_model(model)[0].provenance)
     by_run = [list(model.parent.glob(f"sites/*/runs/{run}/run.json")) for run in origin.runs]
     if origin.anywhere or not all(by_run):
-        tell(
+        notify(
             "No record says which patients this model learnt from, so only test patients are "
             "scored. If it has seen none of this data, give --unseen to score everyone."
         )
         return Origin(anywhere=True)
-    seen = patients_seen(json.loads(path.read_bytes()) for paths in by_run for path in paths)
+    runs = (read_record(SiteRun, path) for paths in by_run for path in paths)
+    seen = {patient for run in runs for patient in run.patients_seen}
     sites = []
     for site, folder in folders.items():
         known = [case for case in index_cases(folder, labels).cases if case.patient in seen]
@@ -33,6 +38,8 @@ def origin_among(
                 f"{site}. Put the `split` column back, or if that is someone else, give --unseen."
             )
         if known:
-            tell(f"The model learnt from patients of {site}, so only its test patients are scored.")
+            notify(
+                f"The model learnt from patients of {site}, so only its test patients are scored."
+            )
             sites.append(site)
     return Origin(sites=tuple(sites))

@@ -4,23 +4,22 @@ They read all sites' data in one process, which is exactly what a real federatio
 """
 
 import hashlib
-import json
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Literal
 
 import torch
-from torch import Tensor
 
+from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.core.metric_sums import Rows, sums_of
 from fedheart.core.store import Stored, read_record, write_record
-from fedheart.data.cases import Case, index_cases
+from fedheart.data.cases import index_cases
+from fedheart.federation.site_records import PatientResults, RunFiles
 from fedheart.federation.summary import Summary
 from fedheart.metrics.baselines import MatrixRow, comparison, paired_metrics
 from fedheart.metrics.names import MEAN_DICE
@@ -33,9 +32,11 @@ from fedheart.reports.run import write_report
 from fedheart.study.atlases import open_atlases
 from fedheart.study.plan import Plan, inherited_weights
 from fedheart.training.baseline import Baseline
-from fedheart.training.cohort import Cohort, Prepared
-from fedheart_server.run_folder import RunFolder
-from fedheart_server.watching import duration
+from fedheart.training.cohort import Cohort
+from fedheart.training.pooled_cohort import PooledCohort
+from fedheart_server.run_folder import RunFolder, RunStatus
+from fedheart_server.simulation.folder import atlas_folder, read_setup
+from fedheart_server.simulation.processes import threads_for_each
 
 PIECE_S = 1
 
@@ -44,39 +45,27 @@ class _Scores(Stored):
     patients: Rows
 
 
-class _AllSites(Cohort):
-    """Each case is read as its own site reads it, with that site's labels."""
-
-    def __init__(self, cohorts: Mapping[str, Cohort]) -> None:
-        vars(self).update(vars(next(iter(cohorts.values()))))
-        self._owners = {case.stamp: each for each in cohorts.values() for case in each.cases}
-        # Two sites may both have a patient 1.
-        self.cases = [
-            replace(case, patient=f"{site}/{case.patient}")
-            for site, each in cohorts.items()
-            for case in each.cases
-        ]
-
-    def prepared(self, case: Case, plan: Plan) -> Prepared:
-        return self._owners[case.stamp].prepared(case, plan)
-
-    def cached(
-        self, case: Case, key: object, make: Callable[[], dict[str, Tensor]]
-    ) -> dict[str, Tensor]:
-        return self._owners[case.stamp].cached(case, key, make)
+def pool(run: RunFolder, *, device: str, threads: int) -> Iterator[RunStatus]:
+    """Train with `threads` beside the federation, and with all cores once that has finished."""
+    pooling, training = Pooling(run, device=device), True
+    while (status := run.status()).live:
+        if training and run.plan.exists():
+            try:
+                training = pooling.train(threads) > 0
+            except FedheartError:  # It comes up again once the run's own result is safe.
+                training = False
+        else:
+            time.sleep(PIECE_S / 10)
+    if status.state == "finished":
+        yield from pooling.finish(threads_for_each(1))
 
 
 class Pooling:
-    def __init__(
-        self,
-        run: RunFolder,
-        folders: Mapping[str, Path],
-        labels: Mapping[str, int] | None,
-        atlases: Path | None,
-        device: str,
-    ) -> None:
-        """It can begin once the run has its plan."""
-        self._run, self._folders, self._labels = run, folders, labels
+    def __init__(self, run: RunFolder, *, device: str) -> None:
+        """It can train once the run has its plan."""
+        setup = read_setup(run.path)
+        self._run, self._folders, self._labels = run, setup.folders, setup.sources.labels
+        atlases = atlas_folder(run.path, run.study, setup.sources)
         self._atlases = open_atlases(run.study, atlases, "with --atlases")
         self._device = pick_device(device)
         self._work = run.path / "sites" / ".pooled"
@@ -87,30 +76,32 @@ class Pooling:
         torch.set_num_threads(threads)
         return self._baseline.advance(PIECE_S)
 
-    def finish(self, threads: int) -> Iterator[tuple[str, str]]:
-        """Complete a finished run's summary and report. Yields each step, and words on it."""
+    def finish(self, threads: int) -> Iterator[RunStatus]:
+        """Complete a finished run's summary and report, and yield how far that is."""
         total = sum(stage.rounds for stage in self._baseline.plan.stages)
         first = left = self.train(threads)
         start = time.monotonic()
         while left:
-            words = f"Training on the pooled data, {total - left} of {total} rounds done"
-            if left < first:
-                seconds_left = (time.monotonic() - start) * left / (first - left)
-                words += f", about {duration(seconds_left)} left"
-            yield "pooled", f"{words}."
+            spent_s = time.monotonic() - start
+            yield RunStatus(
+                state="running",
+                activity="training on the pooled data",
+                round=total - left,
+                rounds=total,
+                seconds_left=spent_s * left / (first - left) if left < first else None,
+            )
             left = self.train(threads)
 
-        federated = {
-            site: self._record(site, "results.json").get("patients", {}) for site in self._folders
-        }
+        federated = {site: self._test_metrics(site) for site in self._folders}
         models: dict[str | None, Path] = {None: self._run.pooled_model}
         for site in self._folders:
-            if (path := self._site_run(site) / "alone.safetensors").exists():
+            if (path := self._files(site).own_model).exists():
                 models[site] = path
         scores: dict[str | None, dict[str, Rows]] = {name: {} for name in models}
         pairs = [(name, site) for name in models for site in self._folders]
         for done, (name, site) in enumerate(pairs):
-            yield "matrix", f"Scoring each model at each site, {done} of {len(pairs)} done."
+            activity = f"scoring each model at each site, {done} of {len(pairs)} done"
+            yield RunStatus(state="running", activity=activity)
             scores[name][site] = self._scores(models[name], site) if federated[site] else {}
         self._report(federated, scores.pop(None), scores)
         shutil.rmtree(self._work, ignore_errors=True)
@@ -130,9 +121,9 @@ class Pooling:
             for patient, row in rows.items()
         )
         matrix = (
-            *(MatrixRow(model="alone", trained_at=n, **_means(rows)) for n, rows in alone.items()),
-            MatrixRow(model="federated", **_means(federated)),
-            MatrixRow(model="pooled", **_means(pooled)),
+            *(_matrix_row("alone", rows, trained_at=site) for site, rows in alone.items()),
+            _matrix_row("federated", federated),
+            _matrix_row("pooled", pooled),
         )
         changes = {"pooled": comparison(summary.plan, paired), "matrix": matrix}
         summary = summary.model_copy(
@@ -162,7 +153,7 @@ class Pooling:
             start = initial_weights(plan) | inherited_weights(plan, card.plan, weights)
         return Baseline(
             plan.model_copy(update={"stages": stages}),
-            _AllSites(trainers),
+            PooledCohort(trainers),
             self._device,
             start,
             self._work / "checkpoint.npz",
@@ -172,7 +163,8 @@ class Pooling:
     def _cohort(self, site: str) -> Cohort:
         """Of the patients whom the site itself uses."""
         if site not in self._cohorts:
-            by_split = self._record(site, "run.json").get("patients", {})
+            record = self._files(site).read()
+            by_split = record.patients if record else {}
             used = {patient for patients in by_split.values() for patient in patients}
             folder = self._run.path / "sites" / site / self._folders[site]
             cases = index_cases(folder, self._labels).only(used).cases if used else ()
@@ -188,18 +180,28 @@ class Pooling:
             write_record(path, _Scores(patients=found.rows))
         return read_record(_Scores, path).patients
 
-    def _site_run(self, site: str) -> Path:
-        return self._run.path / "sites" / site / "runs" / self._run.id
+    def _files(self, site: str) -> RunFiles:
+        return RunFiles(self._run.path / "sites" / site, self._run.id)
 
-    def _record(self, site: str, name: str) -> dict[str, Any]:
-        path = self._site_run(site) / name
-        return json.loads(path.read_bytes()) if path.exists() else {}
+    def _test_metrics(self, site: str) -> Rows:
+        """The global model's, for each of the site's test patients."""
+        path = self._files(site).results
+        return read_record(PatientResults, path).patients if path.exists() else {}
 
 
-def _means(by_site: Mapping[str, Rows]) -> dict[str, Any]:
+def _matrix_row(
+    model: Literal["alone", "federated", "pooled"],
+    by_site: Mapping[str, Rows],
+    *,
+    trained_at: str | None = None,
+) -> MatrixRow:
     def mean(groups: Sequence[Rows]) -> float | None:
         dice = [row[MEAN_DICE] for rows in groups for row in rows.values() if MEAN_DICE in row]
         return fmean(dice) if dice else None
 
-    sites = {site: mean([rows]) for site, rows in by_site.items()}
-    return {"sites": sites, "all_sites": mean(list(by_site.values()))}
+    return MatrixRow(
+        model=model,
+        trained_at=trained_at,
+        sites={site: mean([rows]) for site, rows in by_site.items()},
+        all_sites=mean(list(by_site.values())),
+    )

@@ -1,128 +1,128 @@
-"""Carrying out a simulation."""
+"""A run that this program carries out itself."""
 
-import shutil
-from collections.abc import Callable
-from datetime import timedelta
-from functools import cache
+import atexit
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Self
 
-import tomli_w
-
-from fedheart.cli.output import tell
-from fedheart.core.errors import FedheartError
-from fedheart.core.files import write_atomically
-from fedheart.core.process import free_port, make_private_folder
 from fedheart.study.study import Study
-from fedheart_server.administration import create_server, invite
-from fedheart_server.home import ServerSettings
-from fedheart_server.run_folder import RunFolder
-from fedheart_server.simulation.folder import SiteSources, atlas_folder, claimed, prepare
-from fedheart_server.simulation.processes import Children, threads_for_each
-from fedheart_server.watching import LIVE, follow, read_results, require_finished, show
+from fedheart_server.run import OnProgress, Run
+from fedheart_server.run_folder import RunStatus
+from fedheart_server.simulation.attempt import Attempt
+from fedheart_server.simulation.folder import SiteSources, claimed, prepare
 
-if TYPE_CHECKING:
-    from fedheart_server.simulation.pooled import Pooling
-
-# The sites hold one user's own data, so there is nothing to guard it from.
-_POLICY = {
-    "approval": "automatic",
-    "min_patients": 1,
-    "min_training_patients": 1,
-    "min_steps": 1,
-    "max_rounds": 10**6,
-    "max_hours": 10**6,
-}
+OnNotice = Callable[[str], object]
 
 
-def simulate(
-    out: Path, study: Study, sources: SiteSources, device: str, initial_model: Path | None = None
-) -> RunFolder:
-    """Run a study to its end in `out`, going on from wherever an earlier attempt stopped."""
-    out = out.absolute()
-    with claimed(out, sources):
-        run, folders = prepare(out, study, sources, initial_model)
-        # The authority lasts for one attempt, so that a run can be handed on without a secret.
-        server_folder = out / ".server"
-        shutil.rmtree(server_folder, ignore_errors=True)
-        atlases = atlas_folder(out, study, sources)
+class Notices:
+    """What a simulation has to say. `on_notice` hears it in its user's thread, never in ours."""
 
-        @cache
-        def pooling() -> "Pooling":
-            from fedheart_server.simulation.pooled import Pooling
+    def __init__(self, on_notice: OnNotice | None) -> None:
+        self.all: list[str] = []
+        self._on_notice = on_notice
+        self._unheard: deque[str] = deque()
 
-            return Pooling(run, folders, sources.labels, atlases, device)
+    def add(self, notice: str) -> None:
+        self.all.append(notice)
+        self._unheard.append(notice)
 
-        status = run.status()
-        if status.state != "finished":
-            if status.round:
-                tell(f"Resuming after round {status.round}.")
-            run.requeue()
-            for index, (name, data) in enumerate(folders.items()):
-                given = {
-                    "path": str(data),
-                    "labels": sources.labels,
-                    "atlases": atlases and str(atlases),
-                }
-                own = f"auto:{index}" if device == "auto" else device  # A GPU each, in turn.
-                _configure(run, name, {key: value for key, value in given.items() if value}, own)
-            _federate(run, server_folder, pooling if study.baselines else None)
-            require_finished(run)
-        elif not _lacks_pooling(run):
-            tell(f"{out} holds this run, already finished.")
-        if _lacks_pooling(run):
-            show(pooling().finish(threads_for_each(1)))
-        return run
+    def say(self, notice: str) -> None:
+        self.add(notice)
+        self.deliver()
+
+    def deliver(self) -> None:
+        while self._on_notice and self._unheard:
+            self._on_notice(self._unheard.popleft())
 
 
-def _lacks_pooling(run: RunFolder) -> bool:
-    return run.study.baselines and read_results(run)["baselines"]["matrix"] is None
+class SimulatedRun(Run):
+    """A `Run` whose processes end with `stop`, its `with` block, or Python.
 
+    A `KeyboardInterrupt` in `wait` or `follow` stops it too.
+    """
 
-def _configure(run: RunFolder, name: str, dataset: object, device: str) -> None:
-    settings = {
-        "datasets": {run.study.federation.dataset or "local": dataset},
-        "policy": _POLICY,
-        "compute": {"device": device},
-        "network": {"proxy": "none"},
-    }
-    make_private_folder(run.path / "sites" / name)
-    write_atomically(run.path / "sites" / name / "site.toml", tomli_w.dumps(settings))
+    def __init__(
+        self,
+        out: Path,
+        study: Study,
+        sources: SiteSources,
+        *,
+        device: str,
+        initial_model: Path | None,
+        notices: Notices,
+    ) -> None:
+        self._sources, self._device, self._notices = sources, device, notices
+        with ExitStack() as claim:
+            claim.enter_context(claimed(out, sources))
+            prepare(out, study, sources, initial_model, notify=notices.say)
+            super().__init__(out)
+            self._begin(claim)
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What the command would have printed, such as each case that a site left out."""
+        return tuple(self._notices.all)
 
-def _federate(run: RunFolder, server_folder: Path, pooling: Callable[[], "Pooling"] | None) -> None:
-    """Pooled training goes on meanwhile, in this process, with the share of one more site."""
-    port = free_port()
-    settings = ServerSettings(names=("127.0.0.1",), port=port, listen=f"127.0.0.1:{port}")
-    home = create_server(server_folder, settings)
-    names = run.study.federation.sites
-    threads = threads_for_each(len(names) + bool(pooling))
-    tell(f"Starting a server and {len(names)} sites, over TLS on 127.0.0.1:{port}.")
-    try:
-        with Children(lambda warning: warning == run.status().message) as children:
-            arguments = ["server", "start", f"--dir={home.path}", f"--simulation={run.path}"]
-            children.start("the server", arguments, run.path / "server.log", threads=1)
-            for name in names:
-                site = run.path / "sites" / name
-                children.start(
-                    name,
-                    ["site", "start", f"--dir={site}", "--simulated"],
-                    site / "logs" / "site.log",
-                    threads,
-                    first_line=invite(home, name, timedelta(hours=1)).encode(),
-                )
+    def status(self) -> RunStatus:
+        return self._attempt.status()
 
-            def check() -> None:
-                nonlocal pooling
-                children.relay()
-                if (fault := children.first_fault()) and run.status().state in LIVE:
-                    raise fault
-                if pooling and run.plan.exists():
-                    try:
-                        pooling = pooling if pooling().train(threads) else None
-                    except FedheartError:  # It comes up again once the run's own result is safe.
-                        pooling = None
+    def follow(
+        self, *, timeout_s: float | None = None, repeat_s: float = math.inf
+    ) -> Iterator[RunStatus]:
+        with self._stopped_if_interrupted():
+            yield from super().follow(timeout_s=timeout_s, repeat_s=repeat_s)
 
-            follow(run, check)
-    finally:
-        shutil.rmtree(server_folder, ignore_errors=True)
+    def wait(
+        self, *, on_progress: OnProgress | None = None, timeout_s: float | None = None
+    ) -> Self:
+        with self._stopped_if_interrupted():
+            return super().wait(on_progress=on_progress, timeout_s=timeout_s)
+
+    def stop(self) -> None:
+        """Return once no process is left. A run that has ended stays as it is."""
+        self._attempt.stop()
+        self._notices.deliver()
+
+    def resume(self) -> Self:
+        if self._attempt.ended:
+            with ExitStack() as claim:
+                claim.enter_context(claimed(self.path, self._sources))
+                self._begin(claim)
+        return self
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _begin(self, claim: ExitStack) -> None:
+        """The attempt takes the folder's lock over, unless it cannot begin."""
+        held = claim.pop_all()
+        claim.callback(held.close)
+        self._attempt = Attempt(
+            self._folder, device=self._device, claim=held, notify=self._notices.add
+        )
+        claim.pop_all()
+        atexit.register(self._attempt.stop)
+        with self._stopped_if_interrupted():
+            self._notices.deliver()
+
+    def _look(self) -> RunStatus:
+        status = self.status()
+        self._notices.deliver()
+        return status
+
+    def _failure(self, status: RunStatus) -> Exception:
+        return self._attempt.error or super()._failure(status)
+
+    @contextmanager
+    def _stopped_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.stop()
+            raise

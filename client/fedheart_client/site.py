@@ -1,0 +1,208 @@
+"""All that a hospital can do, as methods that print nothing and ask nothing.
+
+Each imports what it needs when it is called, so that every command starts quickly.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import PathInput
+from fedheart.core.process import is_locked
+from fedheart_client import DEFAULT_FOLDER, FOLDER_VARIABLE
+from fedheart_client.home import Enrolment, SiteHome, SiteSettings
+
+if TYPE_CHECKING:
+    from fedheart.core.child import ChildProcess
+    from fedheart.federation.transport.enrolment import Invitation
+    from fedheart_client.audit import AuditEntry
+    from fedheart_client.check import Check, CheckReport, Track
+    from fedheart_client.overview import PrivacySpent, RunEntry, SiteStatus
+    from fedheart_client.studies import Studies, StudyRecord
+
+
+class Site:
+    """A site's folder: by default `FEDHEART_SITE_DIR`, or else `~/.fedheart/site`.
+
+    The folder holds all of the state, so any number of these can be open at once, beside a
+    running site or without one.
+
+        site = Site.join("invitation.txt", data="/data/cmr", labels={"rv": 1, "myo": 2, "lv": 3})
+        with site.start():
+            ...
+            study = site.study()
+            print(site.describe(study))
+            site.approve(study)
+    """
+
+    def __init__(self, folder: PathInput | None = None) -> None:
+        self._home = SiteHome(Path(folder or os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER))
+        self.path: Path = self._home.path
+        self.settings_file: Path = self._home.settings_file
+
+    def __repr__(self) -> str:
+        return f"Site({str(self.path)!r})"
+
+    @classmethod
+    def join(
+        cls,
+        invitation: "Invitation | PathInput",
+        *,
+        folder: PathInput | None = None,
+        data: PathInput | None = None,
+        labels: str | Mapping[str, int] | None = None,
+        atlases: PathInput | None = None,
+        proxy: str | None = None,
+        also_trust: PathInput | None = None,
+    ) -> Self:
+        """Make a site's key and settings, and join the server that invited it.
+
+        Args:
+            invitation: Itself, its text, or a file that holds it.
+            folder: The site's own, which is new or this same site's.
+            data: The folder of scans to offer.
+            labels: What its label values mean: `{"rv": 1, "myo": 2, "lv": 3}`.
+            atlases: Their folder, for a task that needs them.
+            proxy: `http://HOST:PORT`, or `none`. The default follows HTTPS_PROXY.
+            also_trust: The PEM file of a TLS-inspecting proxy's authority.
+        """
+        from fedheart_client.setup import read_invitation, set_up_site
+
+        dataset = _paths(path=data, atlases=atlases)
+        if labels is not None:
+            from fedheart.data.cases import parse_label_values
+
+            dataset["labels"] = parse_label_values(labels)
+        if dataset and not data:
+            raise FedheartError(
+                "--labels and --atlases go with a folder of scans. Give --data too."
+            )
+        tables: dict[str, Mapping[str, object]] = {
+            "datasets": {"local": dataset} if dataset else {},
+            "network": _paths(also_trust=also_trust) | ({"proxy": proxy} if proxy else {}),
+        }
+        if isinstance(invitation, str | os.PathLike):
+            invitation = read_invitation(os.fspath(invitation))
+        site = cls(folder)
+        set_up_site(site._home, invitation, {name: t for name, t in tables.items() if t})
+        return site
+
+    def settings(self) -> SiteSettings:
+        """`site.toml`, read afresh."""
+        return self._home.settings()
+
+    def enrolment(self) -> Enrolment:
+        """Its name in the federation, and the server's address."""
+        return self._home.enrolment()
+
+    def check(
+        self,
+        *,
+        network_only: bool = False,
+        on_check: "Callable[[Check], object] | None" = None,
+        track: "Track | None" = None,
+    ) -> "CheckReport":
+        """Test the settings, the way to the server, the machine and the data.
+
+        A failure is in the report, and raises nothing. `on_check` gets each item as it is done,
+        and `track(cases, title)` may wrap the cases in a progress bar.
+        """
+        from fedheart_client.check import CheckReport, check_site
+
+        checks = []
+        for found in check_site(self._home, network_only=network_only, track=track):
+            checks.append(found)
+            if on_check:
+                on_check(found)
+        return CheckReport(tuple(checks))
+
+    def start(self) -> "ChildProcess":
+        """Start the site in the background. It connects, and works on approved studies."""
+        from fedheart.core.child import ChildProcess
+
+        name = self.enrolment().site
+        arguments = ["site", "start", f"--dir={self.path}", "--attached"]
+        return ChildProcess(name, arguments, log_file=self._home.log_file).when_ready()
+
+    def is_running(self) -> bool:
+        """Whether a site works from this folder, whoever started it."""
+        return is_locked(self._open().path)
+
+    def status(self) -> "SiteStatus":
+        """The studies that have reached this site, and its runs."""
+        from fedheart_client.overview import site_status
+
+        return site_status(self._open())
+
+    def study(self, name: str | None = None) -> "StudyRecord":
+        """By its name or the start of its id. By default the only one that is pending."""
+        return self._studies().find(name)
+
+    def describe(self, study: "StudyRecord | str | None" = None) -> str:
+        """What approving a study means: its settings, and all that will leave."""
+        from fedheart_client.consent import describe
+
+        settings = self.settings()
+        return describe(self._record(study), settings.policy, settings.datasets)
+
+    def approve(self, study: "StudyRecord | str") -> "StudyRecord":
+        """Approve a study. Give the record that `describe` showed, so that it is that one."""
+        record = self._record(study)
+        self._studies().approve(record)
+        return self.study(record.id)
+
+    def withdraw(self, study: "StudyRecord | str") -> "StudyRecord":
+        """Leave a study, or decline it. Nothing more is sent for it, even in a round under way."""
+        record = self._record(study)
+        self._studies().withdraw(record)
+        return self.study(record.id)
+
+    def audit(self) -> list["AuditEntry"]:
+        """Every entry of the audit log. A log that fails its check raises `FedheartError`."""
+        from fedheart_client.audit import AuditLog
+
+        return AuditLog(self._open().path).entries()
+
+    def describe_audit(self, entries: "list[AuditEntry] | None" = None) -> list[str]:
+        """Those entries, by default all, as lines of plain words."""
+        from fedheart_client.audit import tell
+
+        return tell(self.audit() if entries is None else entries)
+
+    def privacy(self) -> "PrivacySpent":
+        """The fingerprint that other sites pin, and the privacy that each data set has spent."""
+        from fedheart_client.overview import privacy_spent
+
+        return privacy_spent(self._open())
+
+    def opt_out(self, patient: str) -> list["RunEntry"]:
+        """Stop using a patient, erase their copies, and return the runs that used them."""
+        from fedheart_client.opt_out import opt_out
+        from fedheart_client.overview import run_entries
+
+        return run_entries(self.path, opt_out(self._open().path, str(patient)))
+
+    def runs_that_used(self, patient: str) -> list["RunEntry"]:
+        from fedheart_client.opt_out import runs_that_used
+        from fedheart_client.overview import run_entries
+
+        return run_entries(self.path, runs_that_used(self._open().path, str(patient)))
+
+    def _open(self) -> SiteHome:
+        self._home.require(self.settings_file)
+        return self._home
+
+    def _studies(self) -> "Studies":
+        from fedheart_client.studies import Studies
+
+        return Studies(self._open().path)
+
+    def _record(self, study: "StudyRecord | str | None") -> "StudyRecord":
+        return self.study(study) if study is None or isinstance(study, str) else study
+
+
+def _paths(**paths: PathInput | None) -> dict[str, object]:
+    """Those that are given, as site.toml writes them."""
+    return {key: str(Path(path).expanduser().absolute()) for key, path in paths.items() if path}

@@ -1,0 +1,65 @@
+"""Showing a run as it goes, and its results at the end."""
+
+import time
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from fedheart.cli.output import print_json, print_table, tell
+from fedheart_server.run import Run
+
+_LINE_EVERY_S = 10
+
+
+def watch(run: Run) -> None:
+    """Show progress until the run has finished, or raise why it has not.
+
+    A terminal shows it in place. A log gets a line for each step, and seldom more.
+    """
+    console = Console(stderr=True)
+    shown_step: object = None
+    shown_text, shown_at = "", 0.0
+    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+        for status in run.follow(repeat_s=1):
+            text = status.describe()
+            step = (status.activity.partition(",")[0], status.seconds_left is None)
+            due = step != shown_step or time.monotonic() - shown_at >= _LINE_EVERY_S
+            if status.live and text != shown_text and (due or console.is_terminal):
+                if console.is_terminal:
+                    live.update(Text(text), refresh=True)
+                else:
+                    tell(text)
+                shown_step, shown_text, shown_at = step, text, time.monotonic()
+    run.wait()
+
+
+def print_results(run: Run, *, as_json: bool = False) -> None:
+    results = run.summary_json()  # The typed summary would take a while to import.
+    if as_json:
+        files = {"model_file": str(run.model_file), "report_file": str(run.report_file)}
+        print_json(results | files)
+        return
+    structures = (results.get("test") or {}).get("structures") or {}
+    if any(scores.get("dice") is not None for scores in structures.values()):
+        print_table(
+            ("Structure", "Test Dice", "HD95 (mm)"),
+            ((name, s.get("dice"), s.get("hd95_mm")) for name, s in structures.items()),
+        )
+    else:
+        print("There is no test score: no site had enough test patients to report one.")
+    if results.get("baselines"):
+        _print_baselines(results["baselines"])
+    if note := run.status().message:
+        print(note)
+    print(f"Model:  {run.model_file}\nReport: {run.report_file}")
+
+
+def _print_baselines(values: object) -> None:
+    from fedheart.metrics.baselines import Baselines
+    from fedheart.reports.comparisons import gain_tables, simulated_tables
+
+    baselines = Baselines.model_validate(values)
+    for table in gain_tables(baselines)[:1] + simulated_tables(baselines)[:1]:
+        print(f"{table.title}, in mean Dice:")
+        print_table(table.header, table.rows)

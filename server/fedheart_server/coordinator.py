@@ -1,0 +1,183 @@
+"""All that a coordinator can do, as methods that print nothing and ask nothing.
+
+Each imports what it needs when it is called, so that every command starts quickly.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from fedheart.core.config import validate
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import PathInput
+from fedheart.core.process import is_locked
+from fedheart_server import DEFAULT_FOLDER, FOLDER_VARIABLE
+from fedheart_server.home import DEFAULT_PORT, ServerHome, ServerSettings
+
+if TYPE_CHECKING:
+    from fedheart.core.child import ChildProcess
+    from fedheart.federation.transport.enrolment import Invitation
+    from fedheart_server.administration import SiteEntry
+    from fedheart_server.queue import Queue
+    from fedheart_server.run import Run, UnreadableRun
+    from fedheart_server.study_input import StudyInput
+
+MAX_INVITATION_HOURS = 2160
+
+
+class Coordinator:
+    """A server's folder: by default `FEDHEART_SERVER_DIR`, or else `~/.fedheart/server`.
+
+    The folder holds all of the state, so any number of these can be open at once, and all but
+    `start` works while the server is down.
+
+        coordinator = Coordinator.init("server", names=["fed.example.org"])
+        print(coordinator.invite("st-anne").encode())
+        with coordinator.start():
+            coordinator.start_run(task="cmr", federation={"sites": ["st-anne"]}).wait()
+    """
+
+    def __init__(self, folder: PathInput | None = None) -> None:
+        self._home = ServerHome(Path(folder or os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER))
+        self.path: Path = self._home.path
+
+    def __repr__(self) -> str:
+        return f"Coordinator({str(self.path)!r})"
+
+    @classmethod
+    def init(
+        cls,
+        folder: PathInput | None = None,
+        *,
+        names: str | Sequence[str] = (),
+        port: int = DEFAULT_PORT,
+        listen: str | None = None,
+        certificate: PathInput | None = None,
+        key: PathInput | None = None,
+        authority: PathInput | None = None,
+    ) -> Self:
+        """Make a server's folder. The keywords are the keys of `server.toml`.
+
+        The default `names` are this machine's name and localhost.
+        """
+        import socket
+
+        from fedheart_server.administration import create_server
+
+        names = [names] if isinstance(names, str) else names or [socket.getfqdn(), "localhost"]
+        files = {"certificate": certificate, "key": key, "authority": authority}
+        values = {
+            "names": list(dict.fromkeys(names)),
+            "port": port,
+            "listen": listen,
+            **{role: Path(file).expanduser().absolute() for role, file in files.items() if file},
+        }
+        coordinator = cls(folder)
+        create_server(coordinator.path, validate(ServerSettings, values, "server init"))
+        return coordinator
+
+    def settings(self) -> ServerSettings:
+        return self._open().settings()
+
+    def is_running(self) -> bool:
+        """Whether a server works from this folder, whoever started it."""
+        return is_locked(self._open().path)
+
+    def start(self) -> "ChildProcess":
+        """Start the server in the background, and return once it listens."""
+        from fedheart.core.child import ChildProcess
+
+        arguments = ["server", "start", f"--dir={self._open().path}", "--attached"]
+        return ChildProcess("the server", arguments, log_file=self._home.log_file).when_ready()
+
+    def invite(self, name: str, *, hours: float = 168) -> "Invitation":
+        """A single-use invitation, whose `encode()` is the text to send."""
+        from datetime import timedelta
+
+        from fedheart_server.administration import invite
+
+        if not 0 <= hours <= MAX_INVITATION_HOURS:
+            raise FedheartError(f"hours is {hours}. Give 0 to {MAX_INVITATION_HOURS}.")
+        return invite(self._open(), name, timedelta(hours=hours))
+
+    def revoke(self, name: str) -> None:
+        """Shut a site out at once, or cancel its invitation."""
+        from fedheart_server.link.register import Register
+
+        Register(self._open().register_file).revoke(name)
+
+    def sites(self) -> list["SiteEntry"]:
+        """Every site that was ever invited, by name."""
+        from fedheart_server.administration import list_sites
+
+        return list_sites(self._open())
+
+    def start_run(
+        self,
+        study: "StudyInput | None" = None,
+        *,
+        baselines: bool | None = None,
+        initial_model: PathInput | None = None,
+        evaluate: PathInput | None = None,
+        atlases: PathInput | None = None,
+        **settings: object,
+    ) -> "Run":
+        """Put a study in the queue, and return at once.
+
+        Args:
+            study: A TOML file, or a mapping of the same keys.
+            baselines: Whether each site also trains alone, for comparison.
+            initial_model: Weights to start from, as `--from` gives them.
+            evaluate: A model to score, with no training. It needs no study.
+            atlases: Their folder, for a task that needs them.
+            **settings: Keys of the study, which override it: `rounds=20`.
+        """
+        from fedheart_server.run import Run
+        from fedheart_server.study_input import source_of, study_and_model, study_values
+
+        if not (study or evaluate or settings):
+            raise FedheartError("Give the study's TOML file, or a model to score with --evaluate.")
+        chosen, model = study_and_model(
+            study_values(study, {**settings, "baselines": baselines}),
+            source_of(study, "run start"),
+            initial_model=initial_model,
+            evaluate=evaluate,
+        )
+        folder = Path(atlases).expanduser() if atlases else None
+        return Run(self._queue().add(chosen, model, folder).path)
+
+    def run(self, name: str | int | None = None) -> "Run":
+        """A run by its name or number. By default the one that is running, or else the newest."""
+        from fedheart_server.run import Run
+
+        return Run(self._queue().find(None if name is None else str(name)).path)
+
+    def runs(self) -> list["Run | UnreadableRun"]:
+        """Oldest first. A damaged run hides no other."""
+        from fedheart_server.run import Run, UnreadableRun
+
+        runs: list[Run | UnreadableRun] = []
+        for path in self._queue().folders():
+            try:
+                (run := Run(path)).status()
+                runs.append(run)
+            except (FedheartError, OSError) as error:
+                runs.append(UnreadableRun(name=path.name, message=str(error)))
+        return runs
+
+    def sites_not_awaited(self, run: "Run") -> list[str]:
+        """The invited sites without which `run` would begin."""
+        return self._queue().not_awaited(run.study)
+
+    def holds_up(self, run: "Run") -> bool:
+        """Whether `run` is in this queue, and cannot go on because the server is down."""
+        return run.path.parent == self._home.runs and run.status().live and not self.is_running()
+
+    def _open(self) -> ServerHome:
+        return ServerHome.open(self.path)
+
+    def _queue(self) -> "Queue":
+        from fedheart_server.queue import Queue
+
+        return Queue(self._open())

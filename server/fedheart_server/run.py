@@ -1,0 +1,140 @@
+"""A run as its user sees it: to follow, stop and read."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import PathInput
+from fedheart.study.study import Study
+from fedheart_server.home import ServerHome
+from fedheart_server.run_folder import RunFolder, RunStatus
+
+if TYPE_CHECKING:
+    from fedheart.federation.summary import Summary
+    from fedheart.models.model import Model
+
+LOOK_EVERY_S = 0.1
+
+OnProgress = Callable[[RunStatus], object]
+
+
+@dataclass(frozen=True)
+class UnreadableRun:
+    """A run whose folder is damaged, or comes from a newer release."""
+
+    name: str
+    message: str
+
+
+class Run:
+    """A run of a server or of a simulation. `Run(folder)` opens one that exists.
+
+    run = coordinator.start_run("study.toml")
+    run.wait(on_progress=lambda status: print(status.describe()))
+    print(run.summary().test.mean_dice, run.model_file)
+    """
+
+    def __init__(self, folder: PathInput) -> None:
+        self._folder = RunFolder(Path(folder).expanduser().absolute())
+        self.path: Path = self._folder.path
+        self.name: str = self.path.name
+        self.study: Study = self._folder.study
+        self.model_file: Path = self._folder.model
+        """It exists once the run has finished."""
+        self.report_file: Path = self._folder.report
+        """The page so far, while the run goes on."""
+        self.log_file: Path = self._folder.log
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name}: {self.status().state}>"
+
+    def status(self) -> RunStatus:
+        return self._folder.status()
+
+    def follow(
+        self, *, timeout_s: float | None = None, repeat_s: float = math.inf
+    ) -> Iterator[RunStatus]:
+        """Yield the status now and whenever it changes. The last one says how the run ended.
+
+        One that has not changed comes again after `repeat_s`. After `timeout_s` it raises
+        `TimeoutError`, and the run goes on.
+        """
+        start = last_at = time.monotonic()
+        last = None
+        while True:
+            status = self._look()
+            if status != last or time.monotonic() - last_at >= repeat_s:
+                last, last_at = status, time.monotonic()
+                yield status
+            if not status.live:
+                return
+            if timeout_s is not None and time.monotonic() - start >= timeout_s:
+                raise TimeoutError(f"Run {self.name} is still {status.state}. {status.describe()}")
+            time.sleep(LOOK_EVERY_S)
+
+    def wait(
+        self, *, on_progress: OnProgress | None = None, timeout_s: float | None = None
+    ) -> Self:
+        """Return once the run has finished. If it stops or fails, raise `FedheartError`."""
+        for status in self.follow(timeout_s=timeout_s):
+            if on_progress:
+                on_progress(status)
+        if status.state != "finished":
+            raise self._failure(status)
+        return self
+
+    def stop(self) -> None:
+        """Stop within a second. The run keeps its finished rounds, and can be resumed."""
+        self._folder.request_stop()
+
+    def resume(self) -> Self:
+        """Let a stopped or failed run go on from its last round."""
+        home = ServerHome(self.path.parent.parent)
+        if self.path.parent != home.runs or not home.settings_file.exists():
+            raise FedheartError(
+                f"{self.path} is in no server's queue. To resume a simulation, start it again "
+                "with the same arguments."
+            )
+        self._folder.requeue()
+        return self
+
+    def summary(self) -> "Summary":
+        """All that the coordinator knows of a finished run, with the test metrics."""
+        from fedheart.federation.summary import Summary
+
+        return Summary.model_validate(self.summary_json())
+
+    def summary_json(self) -> dict[str, Any]:
+        """The same as plain values, exactly as `summary.json` has them."""
+        self._require_finished("report")
+        return self._folder.read_summary()
+
+    def load_model(self, *, device: str = "auto") -> "Model":
+        self._require_finished("model")
+        from fedheart.models.model import load_model
+
+        return load_model(self.model_file, device)
+
+    def write_tensorboard(self, folder: PathInput) -> None:
+        """Write a finished run's curves as TensorBoard's event files."""
+        from fedheart.reports.tensorboard import write_curves
+
+        write_curves(self.summary(), Path(folder).expanduser())
+
+    def _look(self) -> RunStatus:
+        """One look of `follow`."""
+        return self.status()
+
+    def _failure(self, status: RunStatus) -> Exception:
+        return FedheartError(f"The run has {status.state}. {status.message or ''}".strip())
+
+    def _require_finished(self, what: str) -> None:
+        if (state := self._folder.status().state) != "finished":
+            raise FedheartError(
+                f"Run {self.name} has no {what}, as it has not finished: its state is {state}. "
+                "See `fedheart run status`."
+            )

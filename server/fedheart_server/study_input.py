@@ -1,0 +1,56 @@
+"""A study as a user gives it: a file, a mapping or a record, with settings that override it."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+from fedheart.core.config import read_toml, validate
+from fedheart.core.errors import FedheartError
+from fedheart.core.files import PathInput
+from fedheart.models.model_file import model_path
+from fedheart.study.study import Study
+
+StudyInput = PathInput | Mapping[str, object] | Study
+
+
+def study_values(study: StudyInput | None, settings: Mapping[str, object]) -> dict[str, object]:
+    """A setting of None is not given, and a table overrides only the keys that it has."""
+    values: dict[str, object]
+    if isinstance(study, Study):
+        values = study.model_dump(exclude_unset=True)
+    elif isinstance(study, str | PathLike):
+        values = read_toml(Path(study).expanduser())
+    elif study is None or isinstance(study, Mapping):
+        values = dict(study or {})
+    else:
+        raise FedheartError(f"Give the study as a TOML file or a mapping, not {study!r:.80}.")
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and isinstance(table := values.get(key), Mapping):
+            values[key] = {**table, **value}
+        elif value is not None:
+            values[key] = value
+    return values
+
+
+def source_of(study: StudyInput | None, command: str) -> str:
+    """Where a message says that a faulty setting is."""
+    return str(study) if isinstance(study, str | PathLike) else command
+
+
+def study_and_model(
+    values: Mapping[str, object],
+    source: str,
+    *,
+    initial_model: PathInput | None,
+    evaluate: PathInput | None,
+) -> tuple[Study, Path | None]:
+    """The study, and the model file that it starts from or scores."""
+    if initial_model and evaluate:
+        raise FedheartError("--from trains a model further, and --evaluate scores one. Give one.")
+    given = initial_model or evaluate
+    model = model_path(Path(given).expanduser()) if given else None
+    if model and (evaluate or values.get("evaluation_only") is True):
+        from fedheart_server.rounds.planning import evaluation_study
+
+        return evaluation_study(values, model, source), model
+    return validate(Study, values, source), model
