@@ -1,5 +1,7 @@
 """A short-axis stack as the network sees it: slice by slice, at the plan's spacing."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,14 +9,16 @@ from torch.nn import functional
 
 from fedheart.core.errors import FedheartError
 from fedheart.data.axes import slice_axis
-from fedheart.data.scans import Scan
-from fedheart.study.plan import Plan
+from fedheart.data.scans.scan import Scan
+
+if TYPE_CHECKING:  # An exported bundle gets a copy of all that this module imports.
+    from fedheart.study.plan import Plan
 
 FIELD_OF_VIEW_MM = (20, 1000)
 
 
 class StackView:
-    def __init__(self, scan: Scan, plan: Plan) -> None:
+    def __init__(self, scan: Scan, plan: "Plan") -> None:
         self.scan = scan
         self.axis = slice_axis(scan.spacing_mm)
         in_plane = [axis for axis in range(3) if axis != self.axis]

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from fedheart.data.scans import Scan
+from fedheart.data.scans.scan import Scan
 
 WORKING_SIDE = 320
 """The longer side at which the search runs, so that the lengths below follow the picture."""

@@ -1,14 +1,18 @@
 """An echo frame as the network sees it: the imaging region alone, in a square of one patch."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fedheart.core.errors import FedheartError
-from fedheart.data.scans import Scan
-from fedheart.study.plan import Plan
+from fedheart.data.scans.scan import Scan
 from fedheart.tasks.fetal_echo.sector import brightest_picture, imaging_region
+
+if TYPE_CHECKING:  # An exported bundle gets a copy of all that this module imports.
+    from fedheart.study.plan import Plan
 
 MARGIN = 0.02
 """Around the region, as a share of its size: outlines can run on where the echo has faded."""
@@ -18,7 +22,7 @@ MAX_SIDE_PX = 4400
 
 
 class EchoView:
-    def __init__(self, scan: Scan, plan: Plan) -> None:
+    def __init__(self, scan: Scan, plan: "Plan") -> None:
         if scan.shape[2] > 1:
             raise FedheartError(
                 f"{scan.name} is a volume of {scan.shape[2]} slices. This model takes a 2D "

@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import linalg, ndimage
 
 from fedheart.core.errors import FedheartError
-from fedheart.data.scans import Scan
+from fedheart.data.scans.scan import Scan
 from fedheart.tasks.fetal_mri.poses import Search, overlap_needed
 from fedheart.tasks.fetal_mri.volumes import CELLS, Volume, affine_of, valid_voxels, volume_of
 

@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
 
 from fedheart.core.errors import FedheartError
-from fedheart.data.scans import Scan
+from fedheart.data.scans.scan import Scan
 
 MAX_FIELD_MM = 500
 MAX_VOXEL_MM = 3
