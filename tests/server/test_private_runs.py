@@ -101,7 +101,7 @@ def test_the_model_moves_by_the_mean_of_those_in_the_sum(four, monkeypatch, step
             np.testing.assert_allclose(after[name] - before[name], mean, atol=0.12 * peak)
 
 
-def test_only_a_masked_change_leaves_and_each_step_survives_a_restart(three):
+def test_only_a_masked_update_leaves_and_each_step_survives_a_restart(three):
     def restarted(call):
         answering.forget(call.folder)
         return call.honest()
@@ -192,7 +192,7 @@ def test_new_secrets_do_not_reopen_a_round(three):
     assert call.changed(second).answer()[0].code is Code.ROUND_USED
 
 
-def test_another_run_with_the_same_seed_makes_other_changes(three):
+def test_another_run_with_the_same_seed_makes_other_updates(three):
     study = study_with(SECURE, 1, rule="fedavg")
     first, second = (read_model(three.run(study).model) for _ in range(2))
     start, name = initial_weights(first[0].plan), "segmenter.refine.layer.0.weight"
@@ -215,7 +215,7 @@ def test_a_site_can_demand_a_larger_sum(three):
     assert not any(call.ticket.step in STEPS for _, call in three.calls)
 
 
-def test_a_site_keeps_back_its_own_outsized_change(three):
+def test_a_site_keeps_back_its_own_outsized_update(three):
     status = three.run(study_with(SECURE, max_change_rms=1e-9)).status()
     assert status.state == "failed" and "east made an outsized change" in status.message
 

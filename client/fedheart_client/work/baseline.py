@@ -1,4 +1,4 @@
-"""The site's own model, trained alone with the federation's steps. It never leaves."""
+"""The site's own model, trained locally with the federation's steps. It never leaves."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -22,7 +22,7 @@ from fedheart_client.work.saved_state import Replies
 
 
 class _Round(Stored):
-    """It is erased with the change, as by an opt-out. The site has then dropped out."""
+    """It is erased with the update, as by an opt-out. The site has then dropped out."""
 
     ticket: Ticket
     layout: Layout
@@ -46,7 +46,7 @@ class Masking:
     def advertise(
         self, request: TrainRequest, layout: Layout, update: bytes, patients: int, policy: Policy
     ) -> Advert:
-        """New secrets for a new change, and the old ones for a repeated request."""
+        """New secrets for a new update, and the old ones for a repeated request."""
         ticket, sha256 = request.ticket, hashlib.sha256(update).hexdigest()
         agreed = request.model_dump_json(include={"ticket", "study", "plan"})
         context = keys.digest("context", agreed, request.model.digest)

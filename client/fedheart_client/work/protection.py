@@ -46,7 +46,7 @@ def train(
 def _for_masking(request: TrainRequest) -> TrainRequest:
     """Unrounded, since the sites round together, and from a secret seed.
 
-    With its own seeds, the coordinator could have the same changes made again in another run,
+    With its own seeds, the coordinator could have the same updates made again in another run,
     leave one site out, and subtract.
     """
     federation = request.study.federation.model_copy(update={"quantisation_step": 0})
@@ -55,13 +55,13 @@ def _for_masking(request: TrainRequest) -> TrainRequest:
 
 
 def _checked_size(run: RunState, request: TrainRequest, update: bytes) -> np.ndarray:
-    """The coordinator's checks of a single change. Returns the largest size in the stage."""
+    """The coordinator's checks of a single update. Returns the largest size in the stage."""
     settings = request.study.federation
     size = measure(codec.Part.of(trained_part(run, request)), update, settings)
     before = run.replies.state_before(request).get("size")
     usual = Size(*before["usual"]) if before else size
     if size.dwarfs(usual, settings.max_change_ratio):
-        raise Refusal(Code.OUTSIZED, "The change dwarfs this site's earlier ones, and stays here.")
+        raise Refusal(Code.OUTSIZED, "The update dwarfs this site's earlier ones, and stays here.")
     return np.maximum(size, usual)
 
 

@@ -94,7 +94,7 @@ class Replies:
     """Each reply, saved before it is sent, with the state that training had then reached.
 
     A repeated request gets the same bytes. A round starts from the state of the last round that
-    the coordinator accepted, which rolls back any change that was late or refused.
+    the coordinator accepted, which rolls back any update that was late or refused.
     """
 
     def __init__(self, work: Path) -> None:
@@ -118,7 +118,7 @@ class Replies:
         return b""
 
     def goes_on_from(self, request: TrainRequest, update: bytes) -> bool:
-        """Whether this very change was the last to be saved, and the coordinator accepted it."""
+        """Whether this very update was the last to be saved, and the coordinator accepted it."""
         accepted = self._accepted(request)
         return self._last is not None and self._last[0] == accepted and self._last_update is update
 

@@ -44,19 +44,19 @@ def _learn(
     run: RunState, request: TrainRequest, weights: codec.Tensors, policy: Policy
 ) -> tuple[TrainingStatistics, bytes, Groups]:
     learner, stage = run.learner, request.ticket.stage
-    residual = _take_up(run, request)
+    feedback = _take_up(run, request)
     done = learner.train(stage, request.ticket.round, request.seed)
     if not math.isfinite(done.loss):
         raise codec.NotFinite("the loss")
     part = codec.Part.of(run.layout.of(request.plan.stages[stage].trains))
     step = request.study.federation.quantisation_step
-    update = codec.encode(part, codec.differences(part, learner.weights(), weights), step, residual)
+    update = codec.encode(part, codec.differences(part, learner.weights(), weights), step, feedback)
     loss = done.loss if done.patients >= policy.min_patients else None
     statistics = TrainingStatistics(patients=done.patients, steps=done.steps, loss=loss)
-    run.reached = update, residual
+    run.reached = update, feedback
     if not run.allowance.covers(STATE_BYTES_PER_WEIGHT * part.size):
         return statistics, update, {}
-    state = {"optimiser": learner.optimiser_state(stage), "residual": deepcopy(residual)}
+    state = {"optimiser": learner.optimiser_state(stage), "residual": deepcopy(feedback)}
     return statistics, update, state
 
 

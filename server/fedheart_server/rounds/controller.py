@@ -49,10 +49,11 @@ class RunController:
         with builder() as build:
             check.run(run.tick)
             trainers = [manager.fingerprints[site] for site in check.replies]
-            plan, layout, weights = first_model(study, trainers, run.folder.initial_model, build)
+            first = first_model(study, trainers, run.folder.initial_model, build)
+        plan, layout, weights = first.plan, first.layout, first.weights
         progress = Progress(plan=plan, layout=layout, fingerprints={}, model=codec.digest(weights))
         progress.fingerprints = manager.fingerprints  # No copy, as late joiners are added to it.
-        progress.note = left_out(study)
+        progress.note = " ".join(filter(None, [left_out(study), first.note])) or None
         if study.evaluation_only:
             progress.stage = len(plan.stages)
         else:

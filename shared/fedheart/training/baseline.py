@@ -35,42 +35,42 @@ class Baseline:
     memory_gb: float = math.inf
 
     @cached_property
-    def _alone(self) -> LocalTraining:
+    def _training(self) -> LocalTraining:
         # It never leaves, so it needs no noise.
         plan = self.plan.model_copy(update={"privacy": None})
         learner = Learner(plan, self.cohort, self.device, memory_gb=self.memory_gb)
-        alone = LocalTraining(learner, self.start or initial_weights(self.plan))
-        alone.resume(self.checkpoint)
+        training = LocalTraining(learner, self.start or initial_weights(self.plan))
+        training.resume(self.checkpoint)
         self._saved_at = time.monotonic()
-        return alone
+        return training
 
     def advance(self, seconds: float) -> int:
         """Train whole rounds, at least one, for about so long. Returns how many are left."""
         if self.model.exists():
             return 0
-        alone, end = self._alone, time.monotonic() + seconds
-        while alone.next_stage():
-            alone.train_round()
+        training, end = self._training, time.monotonic() + seconds
+        while training.next_stage():
+            training.train_round()
             now = time.monotonic()
             if now - self._saved_at >= SAVE_EVERY_S:
-                alone.save(self.checkpoint)
+                training.save(self.checkpoint)
                 self._saved_at = now
-            if now >= end and alone.rounds_left:
-                return alone.rounds_left
-        self._keep(alone)
+            if now >= end and training.rounds_left:
+                return training.rounds_left
+        self._keep(training)
         return 0
 
-    def _keep(self, alone: LocalTraining) -> None:
-        plan, study, chosen = alone.learner.plan, self.cohort.study, alone.progress.chosen
+    def _keep(self, training: LocalTraining) -> None:
+        plan, study, chosen = training.learner.plan, self.cohort.study, training.progress.chosen
         if plan.main_stage.name not in chosen:
             raise FedheartError("There is no training patient for a baseline.")
         learnt = {name for stage in plan.stages if stage.name in chosen for name in stage.trains}
         if CLASSIFIER in plan.networks.keys() - learnt:
             plan = plan_for(study, plan.consortium.model_copy(update={"diagnosed": False}))
-        trained = alone.learner.weights()
+        trained = training.learner.weights()
         weights = {tensor.name: trained[tensor.name] for tensor in layout_of(plan).tensors}
         unprotected = study.model_dump(mode="json", exclude={"privacy"})
         provenance = {"study": unprotected, "chosen_rounds": chosen}
         save_model(self.model, plan, weights | self.cohort.template, provenance, {})
         self.checkpoint.unlink(missing_ok=True)
-        del self._alone
+        del self._training

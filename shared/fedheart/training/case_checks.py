@@ -66,8 +66,8 @@ def _read(case: Case, cache: CaseCache) -> CaseFacts:
     if why := surely_swapped(loaded):
         raise FedheartError(f"Its {why}. Correct the label values.")
     # What the task refuses must show now, and not in the middle of a round.
-    alone = Consortium(geometry=None, all_gpu=False, annotated=structures, diagnosed=False)
-    cache.on_grid(case, plan_for(study, alone), lambda: loaded)
+    consortium = Consortium(geometry=None, all_gpu=False, annotated=structures, diagnosed=False)
+    cache.on_grid(case, plan_for(study, consortium), lambda: loaded)
     return CaseFacts(
         geometry=_geometry(loaded.scan.data.shape[:3], loaded.scan.spacing_mm),
         annotated=tuple(sorted(loaded.annotated)),

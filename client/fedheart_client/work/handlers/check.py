@@ -2,7 +2,11 @@
 
 from fedheart.federation.operations.check import Checked, CheckRequest
 from fedheart.study.fingerprint import Fingerprint
+from fedheart.study.plan import likely_plan
+from fedheart.study.study import Study
+from fedheart.training.memory_estimate import least_memory_gb
 from fedheart.training.penalty import try_penalty
+from fedheart.training.trial import try_out
 from fedheart_client.home import SiteHome
 from fedheart_client.policy import Policy
 from fedheart_client.work import limits
@@ -19,12 +23,20 @@ def answer(
         and SiteHome(run.setting.site).name not in federation.evaluate_only
     ):
         try_penalty(federation)
+        _try_plugins(run, request.study, policy)
     run.note_patients()
     fingerprint = _fingerprint(run, policy)
     if request.study.privacy.epsilon is not None:
         # A private plan follows from neither the scans' geometry nor the diagnoses, so they stay.
         fingerprint = fingerprint.model_copy(update={"geometry": None, "diagnosed_patients": 0})
     return Checked(ticket=request.ticket, fingerprint=fingerprint), b""
+
+
+def _try_plugins(run: RunState, study: Study, policy: Policy) -> None:
+    """This site's copy of a package may be broken, though the coordinator's works."""
+    if (plan := likely_plan(study)).needs_trial:
+        limits.check_limits(policy, study.rounds or 0, run.hours, needed_gb=least_memory_gb(plan))
+        try_out(plan)
 
 
 def _fingerprint(run: RunState, policy: Policy) -> Fingerprint:

@@ -1,6 +1,6 @@
-"""Model changes as few bytes: rounded, packed two to a byte, and entropy-coded.
+"""Model updates as few bytes: rounded, packed two to a byte, and entropy-coded.
 
-A change is one zstd stream that holds the tensors of a `Part` in order. It is written and read
+An update is one zstd stream that holds the tensors of a `Part` in order. It is written and read
 a tensor at a time, so memory never grows with the number of sites, and a stream that would
 expand beyond its part is refused before it does.
 """
@@ -27,7 +27,7 @@ _HEAD = struct.Struct("<fI")  # A tensor's step (0 where it is not rounded), and
 _LEVELS = np.array([(byte % 16 - 8, byte // 16 - 8) for byte in range(256)], np.float32)
 _BLOCK = 1 << 16
 _WINDOW_LOG = 17
-# Rounded changes have no repeats worth finding. With the search all but switched off, zstd is a
+# Rounded updates have no repeats worth finding. With the search all but switched off, zstd is a
 # Huffman coder, which is both faster and smaller here than any of its levels.
 _HUFFMAN = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, window_log=_WINDOW_LOG, hash_log=6, min_match=7
@@ -65,18 +65,18 @@ class Part:
 
 
 def encode(
-    part: Part, tensors: Iterable[tuple[str, np.ndarray]], step_rms: float, residual: Tensors
+    part: Part, tensors: Iterable[tuple[str, np.ndarray]], step_rms: float, feedback: Tensors
 ) -> bytes:
     """Encode differences of parameters, then values of buffers, in the order of `part`.
 
-    `residual` is the error feedback: what earlier rounding left out is added to each
+    `feedback` is the error feedback: what earlier rounding left out is added to each
     difference, and is overwritten with what this rounding leaves out.
     """
     stream = zstandard.ZstdCompressor(compression_params=_HUFFMAN).compressobj()
     pieces = []
     for name, tensor in tensors:
-        if name in residual:
-            values = residual[name]
+        if name in feedback:
+            values = feedback[name]
             values += tensor.ravel()
         else:
             values = np.array(tensor, np.float32).ravel()
@@ -87,7 +87,7 @@ def encode(
             data = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype("<u2").tobytes()
         elif step_rms:
             data = _round(values, step_rms * math.sqrt(squares / values.size))
-            residual[name] = values
+            feedback[name] = values
         else:
             data = _HEAD.pack(0, 0) + values.astype("<f4").tobytes()
         pieces.append(stream.compress(data))
@@ -139,7 +139,7 @@ def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
         wanted = count * np.dtype(dtype).itemsize
         data = stream.read(wanted)
         if len(data) < wanted:
-            raise Malformed("the change ends early")
+            raise Malformed("the update ends early")
         return np.frombuffer(data, dtype)
 
     try:
@@ -150,9 +150,9 @@ def decode(part: Part, payload: bytes) -> Iterator[tuple[str, np.ndarray]]:
             bits = read(math.prod(shape), "<u2").astype(np.uint32) << 16
             yield name, bits.view(np.float32).reshape(shape)
         if stream.read(1):
-            raise Malformed("the change is longer than the model")
+            raise Malformed("the update is longer than the model")
     except zstandard.ZstdError:
-        raise Malformed("the change is not a valid stream") from None
+        raise Malformed("the update is not a valid stream") from None
 
 
 def _read_parameter(read: Callable[[int, str], np.ndarray], size: int) -> np.ndarray:
@@ -196,7 +196,7 @@ def apply(part: Part, weights: Tensors, payload: bytes) -> None:
 
 
 def encode_whole(weights: Tensors) -> bytes:
-    """Every weight exactly, for a site that cannot follow a change."""
+    """Every weight exactly, for a site that cannot follow an update."""
     return b"".join(_raw(weights[name]) for name in sorted(weights))
 
 

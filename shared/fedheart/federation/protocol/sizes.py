@@ -1,4 +1,4 @@
-"""How large a change is, and whether it is fit to be used."""
+"""How large an update is, and whether it is fit to be used."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ MAX_BUFFER = 1e12
 
 
 class Size(NamedTuple):
-    """Of a change. The peak is there because one huge weight hardly moves the RMS."""
+    """Of an update. The peak is there because one huge weight hardly moves the RMS."""
 
     rms: float
     peak: float
@@ -23,7 +23,7 @@ class Size(NamedTuple):
 
 
 def measure(part: Part, payload: bytes, settings: FederationSettings) -> Size:
-    """Read a whole change before any of it is used, and refuse it if any of it is unfit."""
+    """Read a whole update before any of it is used, and refuse it if any of it is unfit."""
     squares, count, peak, largest_buffer = 0.0, 0, 0.0, 1.0
     try:
         for name, values in decode(part, payload):

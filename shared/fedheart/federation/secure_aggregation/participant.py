@@ -29,7 +29,7 @@ from fedheart.federation.protocol.secure import (
 from fedheart.federation.secure_aggregation import keys, ring
 from fedheart.federation.secure_aggregation.summation import Circle
 
-Change = Iterable[tuple[str, np.ndarray]]
+Update = Iterable[tuple[str, np.ndarray]]
 _SHARES_BYTES = 2 * keys.SEED_BYTES
 
 
@@ -62,7 +62,7 @@ class Participant(Record):
     survivors: list[int] | None = None
 
     @classmethod
-    def of(cls, context: str, update: Change, patients: int, fewest: int) -> Self:
+    def of(cls, context: str, update: Update, patients: int, fewest: int) -> Self:
         peaks = ring.peaks(update, patients)
         return cls(context=context, patients=patients, fewest=fewest, peaks=peaks)
 
@@ -109,9 +109,9 @@ class Participant(Record):
         return self.sent
 
     def mask(
-        self, prompt: Notes, signer: Ed25519PrivateKey, part: Part, update: Change
+        self, prompt: Notes, signer: Ed25519PrivateKey, part: Part, update: Update
     ) -> tuple[Signed, bytes]:
-        """The masked change, and a receipt that names the sites whose masks are on it."""
+        """The masked update, and a receipt that names the sites whose masks are on it."""
         circle = self._circle(self.adverts)
         _once(self.received, prompt)
         notes = self._open(circle, prompt)

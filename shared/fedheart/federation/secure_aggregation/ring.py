@@ -1,4 +1,4 @@
-"""Changes as whole numbers that add up under masks: a byte a parameter, and four a buffer value.
+"""Updates as whole numbers that add up under masks: a byte a parameter, and four a buffer value.
 
 The sites' step comes from a bound on their sum, so nothing is clipped and the sum cannot wrap.
 """

@@ -19,7 +19,7 @@ Verdict = Literal["helped", "harmed", "no-clear-difference", "too-few-patients",
 
 
 class Change(Record):
-    """One figure's mean over the patients who have it from both models."""
+    """One metric's mean over the patients who have it from both models."""
 
     patients: int
     before: float
@@ -97,24 +97,24 @@ def message_of(verdict: Verdict, dice: Change | None) -> str:
             "Whether fine-tuning helped is unknown, as there is no labelled test patient. "
             f"Mark at least {FEWEST_PATIENTS} as `test` in the `split` column of cases.csv."
         )
-    figures = (
+    scores = (
         f"Dice went from {dice.before:.3f} to {dice.after:.3f}, and rose in {dice.better} of "
         f"{dice.patients} test patient{'s' * (dice.patients > 1)}"
     )
     if dice.p_value is None:
         return (
-            f"Too few patients to say whether fine-tuning helped. {figures}; a test needs at "
+            f"Too few patients to say whether fine-tuning helped. {scores}; a test needs at "
             f"least {FEWEST_PATIENTS}."
         )
     opening = {
         "helped": "Fine-tuning helped.",
         "harmed": "Fine-tuning made the model worse: keep the one that you started from.",
     }.get(verdict, "Fine-tuning made no clear difference.")
-    return f"{opening} {figures} (p = {dice.p_value:.2g})."
+    return f"{opening} {scores} (p = {dice.p_value:.2g})."
 
 
-def _change(before: Rows, after: Rows, figure: Callable[[Row], float | None]) -> Change | None:
-    both = [(figure(before[patient]), figure(after[patient])) for patient in before.keys() & after]
+def _change(before: Rows, after: Rows, metric: Callable[[Row], float | None]) -> Change | None:
+    both = [(metric(before[patient]), metric(after[patient])) for patient in before.keys() & after]
     pairs = [(old, new) for old, new in both if old is not None and new is not None]
     return change_of(pairs)
 
