@@ -26,14 +26,14 @@ from fedheart.metrics.names import MEAN_DICE
 from fedheart.models.evaluation import evaluate
 from fedheart.models.hardware import pick_device
 from fedheart.models.model import load_model
-from fedheart.models.model_file import read_model
-from fedheart.models.networks import initial_weights
+from fedheart.models.networks import initial_weights, layout_of
 from fedheart.reports.run import write_report
 from fedheart.study.atlases import open_atlases
-from fedheart.study.plan import Plan, inherited_weights
+from fedheart.study.plan import Plan
 from fedheart.training.baseline import Baseline
 from fedheart.training.cohort import Cohort
 from fedheart.training.pooled_cohort import PooledCohort
+from fedheart_server.rounds.planning import starting_weights
 from fedheart_server.run_folder import RunFolder, RunStatus
 from fedheart_server.simulation.folder import atlas_folder, read_setup
 from fedheart_server.simulation.processes import threads_for_each
@@ -148,9 +148,9 @@ class Pooling:
         times = sum(bool(cohort.patients("train")) for cohort in trainers.values())
         stages = tuple(s.model_copy(update={"rounds": times * s.rounds}) for s in plan.stages)
         start = None
-        if plan.consortium.inherited:
-            card, weights = read_model(run.initial_model)
-            start = initial_weights(plan) | inherited_weights(plan, card.plan, weights)
+        if plan.starts_from_file:
+            taken = starting_weights(plan, layout_of(plan), run.initial_model)
+            start = initial_weights(plan) | taken
         return Baseline(
             plan.model_copy(update={"stages": stages}),
             PooledCohort(trainers),

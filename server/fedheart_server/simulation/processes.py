@@ -51,7 +51,7 @@ class Children:
 
     def __exit__(self, *_: object) -> None:
         for child in self._children:
-            child.stop()
+            child.kill()
 
 
 def fault_of(child: ChildProcess) -> FedheartError | None:

@@ -17,6 +17,7 @@ READY = "fedheart: ready"
 """The line with which a service tells its parent that it has started."""
 
 _FATAL = "Error: "
+_GRACE_S = 5
 
 
 class ChildProcess:
@@ -96,6 +97,15 @@ class ChildProcess:
         return self
 
     def stop(self) -> None:
+        """Return once it has ended. A site first tells the server that it is leaving."""
+        self._process.terminate()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_S)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
         """End it at once. All that matters is on its disk at every moment."""
         self._process.kill()
         self._process.wait()

@@ -1,6 +1,6 @@
 """Where a model learnt, so that no patient whom it knows is scored as unseen."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import Field
@@ -28,14 +28,3 @@ class Origin(Settings):
             "anywhere": earlier.get("anywhere") or not known,
         }
         return validate(cls, values, "The model's provenance")
-
-
-def patients_seen(runs: Iterable[Mapping[str, Any]]) -> set[str]:
-    """Those on whom a model was trained or chosen, by a site's records of its runs."""
-    return {
-        patient
-        for run in runs
-        if run["answers"] > (run["tested_model"] is not None)
-        for split in ("train", "validation")
-        for patient in run["patients"].get(split, ())
-    }
