@@ -19,7 +19,7 @@ from benchmarks.inputs import cmr_model, sunnybrook_dicom
 from benchmarks.side_by_side import Bench, Row
 from fedheart import Model, Scan, load_model, read_scan
 from fedheart.models.hardware import has_bfloat16
-from fedheart.models.inference import erase_small_pieces
+from fedheart.models.pieces import erase_small_pieces
 from fedheart.models.views import view_of
 from fedheart.recipe import SEGMENTER
 from fedheart.study.clinic import Segmentation

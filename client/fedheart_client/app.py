@@ -8,6 +8,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedheart.core.errors import FedheartError
+from fedheart.core.plugins import NotInstalled, PluginError, is_out_of_memory
 from fedheart.federation.operations import OPERATIONS
 from fedheart.federation.protocol import wire
 from fedheart.federation.protocol.codec import Malformed, NotFinite
@@ -24,6 +25,12 @@ from fedheart_client.work.setting import Setting
 log = logging.getLogger(__name__)
 
 app = ClientApp()
+
+_NOT_INSTALLED = {
+    "network": Code.NETWORK_NOT_INSTALLED,
+    "loss": Code.LOSS_NOT_INSTALLED,
+    "rule": Code.RULE_NOT_INSTALLED,
+}
 
 _last_refusals: dict[tuple[Path, str | None], str] = {}
 """By site and run, so that a refusal that is asked for again and again is logged once."""
@@ -55,6 +62,7 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
         settings.datasets, study.task, study.federation.dataset
     )
     policy.require_protections(study)
+    study.require_installed()  # No one should approve what the site cannot run.
     Studies(site).require_approval(study, name, policy)
 
     with working(site):
@@ -79,6 +87,12 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
 def _code_for(error: Exception, gate: Gate) -> Code:
     """Log the detail here, and choose the code that leaves in its place."""
     site, run = gate.site, gate.request.ticket.run if gate.request else None
+    if isinstance(error, NotInstalled):
+        error = Refusal(
+            _NOT_INSTALLED.get(error.noun, Code.PLUGIN_FAILED),
+            f"The study needs the {error.noun} {error.name!r}, which is not installed here. Ask "
+            "the coordinator which package adds it, install that, and start the site again.",
+        )
     if isinstance(error, Refusal):
         if error.code is not Code.NEEDS_MODEL and _last_refusals.get((site, run)) != str(error):
             log.warning("%s (%s)", error, error.code)
@@ -91,16 +105,14 @@ def _code_for(error: Exception, gate: Gate) -> Code:
         code = Code.DIVERGED
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         code = Code.DISK_FULL
-    elif _is_out_of_memory(error):
+    elif is_out_of_memory(error):
         code = Code.OUT_OF_MEMORY
+    elif isinstance(error, PluginError):
+        code = Code.PLUGIN_FAILED
     else:
         code = Code.SITE_ERROR
     trace = None if isinstance(error, FedheartError) else error
+    if code is Code.PLUGIN_FAILED and isinstance(error.__cause__, Exception):
+        trace = error.__cause__
     log.error("Sent the code %r in place of this: %s", code.value, error, exc_info=trace)
     return code
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    """On a CPU, torch raises a plain RuntimeError."""
-    phrases = ("out of memory", "can't allocate memory")
-    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)

@@ -43,13 +43,13 @@ class Policy(Settings):
     """Whether each new study waits for `fedheart site approve`."""
 
     min_patients: int = Field(5, ge=1)
-    """The fewest patients behind any figure that leaves."""
+    """The fewest patients behind any metric that leaves."""
 
     min_training_patients: int = Field(5, ge=1)
-    """The fewest patients behind any model change that leaves."""
+    """The fewest patients behind any model update that leaves."""
 
     min_steps: int = Field(10, ge=1)
-    """The fewest training steps behind any model change: one step gives away a gradient."""
+    """The fewest training steps behind any model update: one step gives away a gradient."""
 
     max_rounds: int = Field(5000, ge=1)
     """The most rounds in one run."""
@@ -67,7 +67,7 @@ class Policy(Settings):
     """The fingerprints of the only sites with which this one joins a sum. Names are for people."""
 
     min_sites: int = Field(MIN_SITES, ge=MIN_SITES, le=MAX_SITES)
-    """The fewest sites in a sum that holds this site's change."""
+    """The fewest sites in a sum that holds this site's model update."""
 
     max_epsilon: float | None = Field(None, gt=0)
     """Each data set's budget over all studies. With it, each must have differential privacy."""

@@ -9,16 +9,16 @@ from fedheart.core.config import Record
 
 SEGMENTER = "segmenter"
 CLASSIFIER = "classifier"
-HEAD = f"{SEGMENTER}.head"
-"""Begins the names of a segmenter's output layers, whose rows are in the order of the labels."""
 
-Loss = Literal["dice", "exponential-logarithmic"]
+Loss = str
+"""A name in the registry of losses."""
+Argument = bool | int | float | str | tuple[int | float | str, ...] | None
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class NetworkSpec(Record):
     kind: str
-    """A key of the task's `networks`."""
+    """A key of the task's `networks`, or a name in the registry of networks."""
     inputs: PositiveInt
     outputs: PositiveInt
     channels: tuple[PositiveInt, ...] = ()
@@ -28,6 +28,8 @@ class NetworkSpec(Record):
     dropout: Fraction = 0
     groups: PositiveInt | None = None
     """Of GroupNorm, in place of BatchNorm, whose statistics differ between unlike sites."""
+    arguments: dict[str, Argument] = Field(default_factory=dict)
+    """Those that only its kind takes, with the defaults filled in."""
 
 
 class Augmentation(Record):
@@ -81,7 +83,7 @@ class StagePlan(Record):
     batch_size: PositiveInt
     optimiser: Optimiser
     loss: Loss = "dice"
-    """Of a stage that trains on label maps. Each is added to cross-entropy."""
+    """Of a stage that trains on label maps."""
     settings: dict[str, float] = Field(default_factory=dict)
     """Numbers that only its objective knows, such as the weights of its losses."""
     validations: PositiveInt = 8

@@ -34,7 +34,7 @@ def check_plan(study: Study, plan: Plan, record: Path) -> None:
         return
     consortium = plan.consortium
     if (
-        (consortium.inherited is None) != (study.federation.initial_model is None)
+        plan.starts_from_file != (study.federation.initial_model is not None)
         or not set(consortium.annotated) <= set(study.structure_names)
         or plan != plan_for(study, consortium)
     ):

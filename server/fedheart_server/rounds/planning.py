@@ -1,9 +1,10 @@
 """A run's plan and first weights, drawn from its seed or taken from an existing model."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from fedheart.core.config import validate
 from fedheart.core.errors import FedheartError
@@ -11,17 +12,20 @@ from fedheart.core.files import replacing, sha256_of
 from fedheart.core.store import Stored, read_arrays, write_arrays
 from fedheart.core.weights import Layout, Weights
 from fedheart.models.model_file import model_path, read_model
+from fedheart.models.pretrained import NothingFits, is_plain, read_pretrained
 from fedheart.study.atlases import open_atlases, with_atlases
 from fedheart.study.fingerprint import Fingerprint
 from fedheart.study.origin import Origin
-from fedheart.study.plan import Plan, inherited, inherited_weights, make_plan, plan_for
+from fedheart.study.plan import Plan, inherited, inherited_weights, likely_plan, make_plan, plan_for
 from fedheart.study.study import Study
-from fedheart_server.rounds.first_weights import Build
+from fedheart_server.rounds.first_weights import Build, BuildFailed, builder
+
+log = logging.getLogger(__name__)
 
 _OF_THE_MODEL = ("recipe", "diagnoses", "protocol", "atlases", "options", "training", "subgroups")
 
 
-def evaluation_study(values: Mapping[str, Any], model: Path, source: str) -> Study:
+def evaluation_study(values: Mapping[str, object], model: Path, source: str) -> Study:
     """A study that scores `model`. What `values` do not say is as in the study that made it."""
     card = read_model(model)[0]
     made = card.provenance.get("study", {})
@@ -62,15 +66,17 @@ def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:
     if model is None:
         option = "--evaluate" if study.evaluation_only else "--from"
         raise FedheartError(f"The study needs an existing model. Give its file with {option}.")
-    card = read_model(model)[0]
-    inherited(study, card.plan)  # A mismatch shows now, not after the approvals.
+    study.require_installed()
+    model = model_path(model)
     if study.evaluation_only:
+        card = read_model(model)[0]
         _evaluation_plan(study, card.plan)
         origin = Origin.of(card.provenance)
         if study.origin:  # Sites check their own records of the runs, whatever a study says.
             origin = study.origin.model_copy(update={"runs": origin.runs})
         study = study.model_copy(update={"origin": origin})
-    model = model_path(model)
+    elif not is_plain(model):
+        inherited(study, read_model(model)[0].plan)  # A mismatch shows before the approvals.
     sha256 = sha256_of(model)
     if study.federation.initial_model not in (None, sha256):
         raise FedheartError(
@@ -83,20 +89,83 @@ def adopt_model(study: Study, model: Path | None, copy: Path) -> Study:
     return study.model_copy(update={"federation": federation})
 
 
+def check_study(study: Study, *, model: Path | None = None) -> None:
+    """Refuse now what would end the run after the approvals. `model` is what it starts from.
+
+    Only a study with another package's code, or with a plain file of weights, takes any time.
+    """
+    study.require_installed()
+    plain = model is not None and is_plain(model)
+    start = read_model(model)[0].plan if model and not plain else None
+    plan = likely_plan(study, start=start)
+    if study.evaluation_only or not (plain or plan.needs_trial):
+        return
+    try:
+        _try(plan, weights_file=model if plain else None)
+    except NothingFits as misfit:
+        # Until the sites have answered, it is open whether they all have GPUs.
+        if (on_gpus := likely_plan(study, all_gpu=True)).networks == plan.networks:
+            raise
+        try:
+            _try(on_gpus, weights_file=model)
+        except NothingFits:
+            raise misfit from None
+
+
+def _try(plan: Plan, *, weights_file: Path | None) -> None:
+    with builder() as build:
+        layout, _ = build(plan, trial=plan.needs_trial)
+    _require_coverable(plan)
+    if weights_file:
+        read_pretrained(weights_file, plan=plan, layout=layout)
+
+
+def _require_coverable(plan: Plan) -> None:
+    if plan.privacy:
+        from fedheart.training.privacy_coverage import require_coverable
+
+        require_coverable(plan)
+
+
+class FirstModel(NamedTuple):
+    plan: Plan
+    layout: Layout
+    weights: Weights
+    note: str | None
+    """What the coordinator should know of them."""
+
+
 def first_model(
     study: Study, fingerprints: Iterable[Fingerprint], initial_model: Path, build: Build
-) -> tuple[Plan, Layout, Weights]:
+) -> FirstModel:
+    study.require_installed()
     start: Plan | None = None
-    if study.federation.initial_model:
-        card, known = read_model(initial_model)
-        start = card.plan
+    if study.federation.initial_model and not is_plain(initial_model):
+        start = read_model(initial_model)[0].plan
     if start and study.evaluation_only:
         plan = _evaluation_plan(study, start)
     else:
         plan = make_plan(study, fingerprints, start)
-        if plan.privacy:
-            from fedheart.training.privacy_coverage import require_coverable
+    try:
+        layout, weights = build(plan, trial=plan.needs_trial and not study.evaluation_only)
+    except BuildFailed as error:
+        log.error("%s", error.trace or error)
+        raise
+    if not study.evaluation_only:
+        _require_coverable(plan)
+    note = None
+    if start:
+        weights |= starting_weights(plan, layout, initial_model)
+    elif plan.starts_from_file:
+        found = read_pretrained(initial_model, plan=plan, layout=layout)
+        log.info("%s", "\n".join([found.summary, *found.lines]))
+        weights, note = weights | found.weights, f"{found.summary} run.log names each."
+    return FirstModel(plan, layout, weights, note)
 
-            require_coverable(plan)
-    layout, weights = build(plan)
-    return plan, layout, weights | (inherited_weights(plan, start, known) if start else {})
+
+def starting_weights(plan: Plan, layout: Layout, initial_model: Path) -> Weights:
+    """What a run under `plan` takes from the model, or the plain file, from which it starts."""
+    if is_plain(initial_model):
+        return read_pretrained(initial_model, plan=plan, layout=layout).weights
+    card, weights = read_model(initial_model)
+    return inherited_weights(plan, card.plan, weights)

@@ -1,6 +1,6 @@
 """Things that a study names: those built in, and those that installed packages add."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +16,23 @@ T = TypeVar("T")
 
 class PluginError(FedheartError):
     """A mistake in a package that extends fedheart."""
+
+
+class NotInstalled(FedheartError):
+    """A name that is neither built in nor added by an installed package."""
+
+    def __init__(self, noun: str, name: str, valid: Iterable[str]) -> None:
+        super().__init__(
+            f"{unknown(noun, name, valid)}. Correct the name, or install the package that adds it."
+        )
+        self.noun, self.name = noun, name
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU, torch raises a plain RuntimeError."""
+    phrases = ("out of memory", "can't allocate memory")
+    named = type(error).__name__.endswith("MemoryError")
+    return named or any(phrase in str(error) for phrase in phrases)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +62,7 @@ class Registry(Generic[T]):
         if name in self.built_in:
             return resolve_name(self.built_in[name])
         if name not in self._installed.names:
-            raise FedheartError(unknown(self.noun, name, self.names()))
+            raise NotInstalled(self.noun, name, self.names())
         with self.blamed(name, "be loaded"):
             found = self._installed[name].load()
             if not isinstance(found, self.kind):
@@ -57,9 +74,11 @@ class Registry(Generic[T]):
         """Report a failure in the block as that of `name`, which could not do `doing`."""
         try:
             yield
-        except (FedheartError, MemoryError):
+        except FedheartError:
             raise
         except Exception as error:
+            if is_out_of_memory(error):  # Training can recover from that.
+                raise
             installed = name not in self.built_in and name in self._installed.names
             source = f" ({self._installed[name].value})" if installed else ""
             raise PluginError(

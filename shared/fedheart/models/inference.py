@@ -1,11 +1,11 @@
 """From a scan to its labels and their uncertainty, on the scan's own grid.
 
 One plain pass finds the anatomy. The dropout samples, which cost the most, then run only on a
-window around it.
+window around it. An image too large for one pass goes through in sliding windows.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from statistics import fmean
@@ -16,8 +16,11 @@ from scipy import ndimage
 from torch import Tensor, nn
 
 from fedheart.data.scans import Scan
+from fedheart.models.dropout import sampling
 from fedheart.models.hardware import mixed_precision
 from fedheart.models.networks import channels_last
+from fedheart.models.pieces import erase_small_pieces
+from fedheart.models.unlearnt import fold_unlearnt
 from fedheart.models.views import View, likeliest
 from fedheart.recipe import CLASSIFIER, SEGMENTER
 from fedheart.study.plan import Plan
@@ -26,6 +29,8 @@ FRAMES_TO_LOCATE = 3
 WINDOW_MARGIN = 0.15
 """Around the anatomy, as a fraction of a training patch."""
 PIXELS_PER_PASS = 1 << 20
+"""It bounds the memory of a network's feature maps, unless one training patch is larger."""
+WINDOW_OVERLAP = 0.25
 
 Window = tuple[slice, ...]
 
@@ -78,16 +83,15 @@ def segment(
     if plan.classifier_sees:
         logits = class_logits(networks, plan, image[:, None], segmenter.probabilities(image))
         diagnosis = dict(zip(plan.diagnoses, logits.mean(0).softmax(0).tolist(), strict=True))
-    sees_image = "image" in plan.classifier_sees
     return Prediction(
-        scan,
-        plan.structures,
-        labels,
-        uncertainty,
-        sample_voxels,
-        diagnosis,
-        sees_image,
-        shared_voxels,
+        scan=scan,
+        structures=plan.structures,
+        labels=labels,
+        uncertainty=uncertainty,
+        sample_voxels=sample_voxels,
+        diagnosis=diagnosis,
+        diagnosis_sees_image="image" in plan.classifier_sees,
+        shared_voxels=shared_voxels,
     )
 
 
@@ -116,33 +120,39 @@ def _plausible(probabilities: Tensor, plan: Plan) -> Tensor:
     return probabilities
 
 
-def erase_small_pieces(labels: np.ndarray, share: float) -> None:
-    """Erase, in place, each connected piece under `share` of its label's largest."""
-    for value, box in enumerate(ndimage.find_objects(labels) if share else (), start=1):
-        if box is not None:
-            pieces, _ = ndimage.label(labels[box] == value, np.ones((3,) * labels.ndim))
-            sizes = np.bincount(pieces.ravel())
-            small = sizes < share * sizes[1:].max()
-            small[0] = False
-            labels[box][small[pieces]] = 0
-
-
 class _Segmenter:
     def __init__(self, network: nn.Module, plan: Plan) -> None:
         self.network, self.plan = network, plan
         self.device = next(network.parameters()).device
-        self.unlearnt = [n + 1 for n, s in enumerate(plan.structures) if s not in plan.learnt]
+        self.learnt = [name in plan.learnt for name in plan.structures]
 
     def probabilities(self, image: Tensor) -> Tensor:
         """(planes, *size) to (planes, classes, *size)."""
+        pixels = image[0].numel()
+        if pixels > max(PIXELS_PER_PASS, math.prod(self.plan.patch)):
+            logits = self._in_sliding_windows(image[:, None])
+        else:
+            batches = image[:, None].split(max(1, PIXELS_PER_PASS // pixels))
+            logits = torch.cat([self._logits(batch) for batch in batches])
+        return fold_unlearnt(logits.float().contiguous().softmax(1), self.learnt)
+
+    def _logits(self, images: Tensor) -> Tensor:
         with mixed_precision(self.device):
-            batches = image[:, None].split(max(1, PIXELS_PER_PASS // image[0].numel()))
-            logits = torch.cat([self.network(channels_last(batch)) for batch in batches])
-        result = logits.float().contiguous().softmax(1)
-        for value in self.unlearnt:  # Training could not tell it from the background.
-            result[:, 0] += result[:, value]
-            result[:, value] = 0
-        return result
+            return self.network(channels_last(images))
+
+    def _in_sliding_windows(self, images: Tensor) -> Tensor:
+        """Each is a training patch, and counts most at its centre."""
+        from monai.inferers import SlidingWindowInferer  # MONAI takes seconds to import.
+
+        inferer = SlidingWindowInferer(
+            roi_size=tuple(map(min, self.plan.patch, images.shape[2:])),
+            sw_batch_size=max(1, PIXELS_PER_PASS // math.prod(self.plan.patch)),
+            overlap=WINDOW_OVERLAP,
+            mode="gaussian",
+        )
+        logits = inferer(images, lambda windows: self._logits(windows).float())
+        assert isinstance(logits, Tensor)
+        return logits
 
     def locate(self, images: Sequence[Tensor]) -> Window:
         """A window of at least one patch that holds the anatomy; everything if none is found."""
@@ -164,7 +174,7 @@ class _Segmenter:
         total = image.new_zeros(len(image), classes, *image.shape[1:])
         squares, counts = torch.zeros_like(total), []
         votes = torch.zeros_like(total[:, 1:])
-        with _dropout(self.network, self.device, on=samples > 1):
+        with sampling(self.network, self.device, on=samples > 1):
             for turn in islice(cycle(_turns(self.plan)), samples):
                 flips = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
                 swap = (-1, -2) if turn >> 2 & 1 else (-1, -1)
@@ -195,17 +205,3 @@ def _around(span: slice, patch: int, side: int) -> slice:
     length = min(side, max(patch, span.stop - span.start + round(2 * WINDOW_MARGIN * patch)))
     start = min(max((span.start + span.stop - length) // 2, 0), side - length)
     return slice(start, start + length)
-
-
-@contextmanager
-def _dropout(network: nn.Module, device: torch.device, *, on: bool) -> Iterator[None]:
-    """Dropout with fixed draws, so that a scan always gives the same answer."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(0)
-        for module in network.modules():
-            if isinstance(module, nn.Dropout | nn.Dropout2d | nn.Dropout3d):
-                module.train(on)
-        try:
-            yield
-        finally:
-            network.eval()

@@ -13,12 +13,13 @@ from torch import nn
 from fedheart.core.errors import FedheartError
 from fedheart.core.weights import TEMPLATE, Weights
 from fedheart.data.scans import Scan, read_scan
+from fedheart.models.dropout import dropout_layers
 from fedheart.models.hardware import pick_device
 from fedheart.models.inference import Prediction, segment
 from fedheart.models.model_file import read_model
 from fedheart.models.networks import build_networks, layout_of, load_weights
 from fedheart.models.views import view_of
-from fedheart.recipe import CLASSIFIER
+from fedheart.recipe import CLASSIFIER, SEGMENTER
 from fedheart.study.clinic import Segmentation
 from fedheart.study.plan import Plan
 from fedheart.study.task import Task
@@ -44,6 +45,12 @@ class Model:
     def device(self) -> torch.device:
         return next(self.networks.parameters()).device
 
+    @property
+    def has_dropout(self) -> bool:
+        """Without it, the samples' agreement says little of a result."""
+        layers = dropout_layers(self.networks[SEGMENTER])
+        return bool(layers and self.plan.networks[SEGMENTER].dropout)
+
     def predict(self, scan: Scan | str | PathLike[str], samples: int | None = None) -> Prediction:
         """Label every frame of `scan`, with the plan's number of dropout samples by default."""
         if not isinstance(scan, Scan):
@@ -55,11 +62,11 @@ class Model:
     def segmentation(self, prediction: Prediction, phase: str | None) -> Segmentation:
         """A prediction as the task's clinic takes it. `phase` is that of a scan of one frame."""
         return Segmentation(
-            prediction.labels,
-            prediction.structures,
-            prediction.scan.spacing_mm,
-            phase if prediction.scan.frames == 1 else None,
-            prediction.sample_voxels,
+            labels=prediction.labels,
+            structures=prediction.structures,
+            spacing_mm=prediction.scan.spacing_mm,
+            phase=phase if prediction.scan.frames == 1 else None,
+            sample_voxels=prediction.sample_voxels,
             unlearnt=frozenset(self.structures).difference(self.plan.learnt),
             diagnosis=prediction.diagnosis,
             diagnosis_sees_image=prediction.diagnosis_sees_image,
@@ -86,4 +93,10 @@ def load_model(path: str | PathLike[str], device: str = "auto") -> Model:
         raise FedheartError(f"{path} is damaged: its weights do not fit its plan. Copy it again.")
     networks = build_networks(card.plan, pick_device(device))
     load_weights(networks, weights)
-    return Model(card.plan, networks, card.calibration, card.provenance, template)
+    return Model(
+        plan=card.plan,
+        networks=networks,
+        calibration=card.calibration,
+        provenance=card.provenance,
+        template=template,
+    )

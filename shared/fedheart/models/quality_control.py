@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from fedheart.models.calibration import Protocol, for_exam
+from fedheart.models.dropout import NO_DROPOUT
 from fedheart.models.key_frames import moved
 from fedheart.models.out_of_distribution import concerns_of
 from fedheart.study.findings import Findings
@@ -61,6 +62,8 @@ def control_quality(
     evidence = Evidence(scans, exam, columns, findings, model.calibration)
     concerns = [Concern("check", reason) for scan in scans for reason in scan.concerns]
     concerns += concerns_of(model, predictions)
+    if not model.has_dropout:
+        concerns.append(Concern("check", NO_DROPOUT))
     concerns += [concern for check in model.task.clinic.checks for concern in check(evidence)]
     return quality_of(concerns)
 

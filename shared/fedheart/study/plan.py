@@ -1,7 +1,7 @@
 """One plan for all sites, derived from the study and their fingerprints."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -9,15 +9,22 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from fedheart.core.config import Record
 from fedheart.core.errors import FedheartError
 from fedheart.core.weights import Weights
-from fedheart.recipe import CLASSIFIER, HEAD, SEGMENTER, NetworkSpec, Recipe, StagePlan
+from fedheart.recipe import CLASSIFIER, SEGMENTER, Argument, NetworkSpec, Recipe, StagePlan
+from fedheart.study.built_in_networks import DRN, UNET, VNET
 from fedheart.study.fingerprint import Fingerprint, Geometry, typical
+from fedheart.study.network import Network
 from fedheart.study.privacy_schedule import DifferentialPrivacy, private_recipe
+from fedheart.study.registries import LOSSES
 from fedheart.study.study import Study
 from fedheart.study.task import Task, get_task
 
 R = TypeVar("R", bound=Record)
 
 MIN_VALIDATIONS = 4
+MAX_LEVELS = 6
+"""Of a network that takes its widths from a recipe made for another."""
+DROPOUT = 0.1
+"""Of such a network, if the recipe has none."""
 
 
 class Inherited(Record):
@@ -37,6 +44,8 @@ class Consortium(Record):
     annotated: tuple[str, ...]
     diagnosed: bool
     inherited: Inherited | None = None
+    pretrained: bool = False
+    """Whether the segmenter starts from a plain file of weights, which has no plan to inherit."""
 
 
 class Plan(Recipe):
@@ -56,7 +65,30 @@ class Plan(Recipe):
     @property
     def output_layer(self) -> str:
         """How the names of the tensors in the segmenter's output layer begin."""
-        return HEAD
+        return f"{SEGMENTER}.{self.network(SEGMENTER).output_prefix}"
+
+    def network(self, name: str) -> Network:
+        """The record of one of `networks`."""
+        return self.task_record.network(self.networks[name].kind)
+
+    @property
+    def starts_from_file(self) -> bool:
+        """Whether the first weights are other than those that the seed gives."""
+        return self.consortium.inherited is not None or self.consortium.pretrained
+
+    @property
+    def needs_trial(self) -> bool:
+        """Whether its segmenter, another network or a loss comes from another package."""
+        tested = self.network(SEGMENTER) in (UNET, DRN, VNET) and all(
+            self.network(name).build.startswith("fedheart.") for name in self.networks
+        )
+        return not tested or any(stage.loss not in LOSSES.built_in for stage in self.stages)
+
+    @property
+    def capturable(self) -> bool:
+        """Whether its networks and losses are known to run as a CUDA graph."""
+        networks = all(self.network(name).capturable for name in self.networks)
+        return networks and all(stage.loss in LOSSES.built_in for stage in self.stages)
 
     @property
     def task_record(self) -> Task:
@@ -90,6 +122,19 @@ def make_plan(study: Study, fingerprints: Iterable[Fingerprint], start: Plan | N
         annotated=tuple(name for name in study.structure_names if name in annotated),
         diagnosed=any(site.diagnosed_patients for site in sites),
         inherited=start and inherited(study, start),
+        pretrained=start is None and study.federation.initial_model is not None,
+    )
+    return plan_for(study, consortium)
+
+
+def likely_plan(study: Study, *, start: Plan | None = None, all_gpu: bool = False) -> Plan:
+    """The plan before any site has answered, as if each labelled everything."""
+    consortium = Consortium(
+        geometry=None,
+        all_gpu=all_gpu,
+        annotated=study.structure_names,
+        diagnosed=bool(study.diagnosis_names),
+        inherited=start and inherited(study, start),
     )
     return plan_for(study, consortium)
 
@@ -100,11 +145,20 @@ def inherited(study: Study, start: Plan) -> Inherited:
             f"The starting model labels {', '.join(start.structures)} for the task {start.task}. "
             "Give the study the same task and structures, or start without the model."
         )
+    own, wishes = start.networks[SEGMENTER], study.training
+    if wishes.network and (
+        wishes.network != own.kind
+        or any(_arguments(study)[key] != own.arguments.get(key) for key in wishes.arguments)
+    ):
+        raise FedheartError(
+            f"The starting model is a {own.kind}, and not the {wishes.network} that the study "
+            "describes. Leave out training.network and its arguments, or start without the model."
+        )
     return Inherited(
         recipe=start.recipe,
         spacing_mm=start.spacing_mm,
         patch=start.patch,
-        segmenter=start.networks[SEGMENTER],
+        segmenter=own,
     )
 
 
@@ -132,8 +186,7 @@ def plan_for(study: Study, consortium: Consortium) -> Plan:
         spacing_mm=wishes.spacing_mm,
         patch=wishes.patch and (wishes.patch,) * len(recipe.patch),
         samples=wishes.samples,
-        networks=recipe.networks
-        | {SEGMENTER: _changed(recipe.networks[SEGMENTER], channels=wishes.channels)},
+        networks=recipe.networks | {SEGMENTER: _segmenter(study, recipe)},
         stages=tuple(_stage(stage, recipe.main_stage, study) for stage in recipe.stages),
     )
     if kept:
@@ -158,13 +211,49 @@ def plan_for(study: Study, consortium: Consortium) -> Plan:
     )
 
 
+def _segmenter(study: Study, recipe: Recipe) -> NetworkSpec:
+    spec, wishes = recipe.networks[SEGMENTER], study.training
+    if wishes.network is None:
+        return _changed(spec, channels=wishes.channels)
+    network, dims = study.task_record.network(wishes.network), len(recipe.patch)
+    if dims not in network.dims:
+        raise FedheartError(
+            f"The network {wishes.network!r} does not work in {dims}D, as the task {study.task} "
+            "needs. Name another in training.network."
+        )
+    if wishes.network != spec.kind:
+        spec = _changed(
+            spec,
+            kind=wishes.network,
+            channels=network.channels or _widths_from_full_size(spec),
+            stride=1,
+            dropout=spec.dropout or DROPOUT,
+        )
+    return _changed(spec, channels=wishes.channels, arguments=_arguments(study))
+
+
+def _widths_from_full_size(spec: NetworkSpec) -> tuple[int, ...]:
+    """With a level, half as wide, for each that the recipe's network strides over."""
+    widths = spec.channels
+    for _ in range(spec.stride.bit_length() - 1):
+        widths = (max(widths[0] // 2, 8), *widths)
+    return widths[:MAX_LEVELS]
+
+
+def _arguments(study: Study) -> dict[str, Argument]:
+    network = study.task_record.network(study.training.network or "")
+    return network.arguments_from(study.training.arguments)
+
+
 def _stage(stage: StagePlan, main: StagePlan, study: Study) -> StagePlan:
     rounds = study.rounds and max(1, round(stage.rounds * study.rounds / main.rounds))
+    loss = study.training.loss if SEGMENTER in stage.trains else None
     if stage is not main:
-        return _changed(stage, rounds=rounds)
+        return _changed(stage, rounds=rounds, loss=loss)
     return _changed(
         stage,
         rounds=rounds,
+        loss=loss,
         # A validation costs as much as half a round, so a short run has fewer.
         validations=rounds and min(stage.validations, max(MIN_VALIDATIONS, rounds // 4)),
         steps_per_round=study.training.steps_per_round,
@@ -173,5 +262,5 @@ def _stage(stage: StagePlan, main: StagePlan, study: Study) -> StagePlan:
     )
 
 
-def _changed(record: R, **values: Any) -> R:
+def _changed(record: R, **values: object) -> R:
     return record.model_copy(update={k: v for k, v in values.items() if v is not None})

@@ -1,18 +1,21 @@
 """A study: what a coordinator asks the sites to train. It is data, and can name no code."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedheart.core.config import Settings, unknown, validate
 from fedheart.core.errors import FedheartError
+from fedheart.core.plugins import NotInstalled
+from fedheart.recipe import Argument
 from fedheart.study.federation_settings import FederationSettings, Sha256
 from fedheart.study.origin import Origin
 from fedheart.study.privacy_settings import PrivacySettings
+from fedheart.study.registries import LOSSES
 from fedheart.study.task import Options, Task, get_task, task_names
 
 
-def _folded(value: Any) -> Any:
+def _folded(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -30,6 +33,7 @@ Structures = Annotated[
 ]
 Diagnoses = Annotated[tuple[Diagnosis, ...], Field(max_length=32), AfterValidator(_distinct)]
 Subgroups = Annotated[dict[Structure, Diagnoses], Field(max_length=8)]
+PluginName = Annotated[Keyword, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
 Size = Annotated[int, Field(ge=1, le=1024)]
 
 
@@ -45,6 +49,18 @@ class Training(Settings):
     channels: tuple[Size, ...] | None = Field(None, min_length=2, max_length=8)
     samples: int | None = Field(None, ge=1, le=100)
     """Dropout samples behind each prediction."""
+    network: PluginName | None = None
+    """A name in the registry of networks, in place of the recipe's segmenter."""
+    arguments: dict[str, Argument] = Field(default_factory=dict, max_length=64)
+    """That network's own."""
+    loss: PluginName | None = None
+    """A name in the registry of losses."""
+
+    @model_validator(mode="after")
+    def _arguments_have_a_network(self) -> Self:
+        if self.arguments and self.network is None:
+            raise ValueError("arguments: name the network that takes them, in training.network")
+        return self
 
 
 class Study(Settings):
@@ -97,6 +113,20 @@ class Study(Settings):
         except FedheartError as error:
             raise ValueError(str(error)) from None
         return self
+
+    def require_installed(self) -> None:
+        """Refuse a network or loss that this machine lacks, and arguments that do not fit.
+
+        It is no part of validation, since a site must read a study in order to decline it, and
+        must still open its records after a package is removed.
+        """
+        network, loss = self.training.network, self.training.loss
+        if network:
+            if network not in (names := self.task_record.segmenter_names()):
+                raise NotInstalled("network", network, names)
+            self.task_record.network(network).arguments_from(self.training.arguments)
+        if loss and not self.evaluation_only and loss not in LOSSES.names():
+            raise NotInstalled("loss", loss, LOSSES.names())
 
     @property
     def task_record(self) -> Task:

@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from fedheart.core.config import Settings, unknown
 from fedheart.core.errors import FedheartError
+from fedheart.study import registries
+from fedheart.study.built_in_networks import LINEAR, UNET
 from fedheart.study.clinic import Clinic
+from fedheart.study.network import Network, TaskNetwork
 
 if TYPE_CHECKING:
     from fedheart.data.cases import Case, LoadedCase
@@ -23,10 +26,7 @@ if TYPE_CHECKING:
     from fedheart.study.study import Study
 
 
-NETWORKS = {
-    "unet": "fedheart.models.networks.unet:UNet",
-    "linear": "fedheart.models.networks.linear:linear",
-}
+NETWORKS: dict[str, str | Network] = {"unet": UNET, "linear": LINEAR}
 OBJECTIVES = {
     "segmentation": "fedheart.training.segmentation:SegmentationObjective",
     "classification": "fedheart.training.classification:ClassificationObjective",
@@ -53,8 +53,9 @@ class Task:
     recipes: Mapping[str, Callable[["Study", "Consortium"], "Recipe"]]
     view: str
     """A `fedheart.models.views.View`: how a scan becomes tensors and back."""
-    networks: Mapping[str, str] = field(default_factory=NETWORKS.copy)
-    """By kind, modules built from a `NetworkSpec` and a number of dimensions."""
+    networks: Mapping[str, str | Network] = field(default_factory=NETWORKS.copy)
+    """By kind, the task's own, which come before the registry's. A `module:attribute` is a
+    constructor that takes `(spec, dims)`, and calls a segmenter's output layer `head`."""
     objectives: Mapping[str, str] = field(default_factory=OBJECTIVES.copy)
     """By name, each a `fedheart.training.objective.Objective`: a stage's examples and loss."""
     clinic: Clinic = field(default_factory=Clinic)
@@ -81,6 +82,17 @@ class Task:
     """A function of model, cohort and test evaluation, which adds to the last."""
     diagnosis_spelling: Callable[[str], str | None] = str.strip
     """From a diagnosis as users write it to the name of its class."""
+
+    def network(self, kind: str) -> Network:
+        found = self.networks.get(kind) or registries.NETWORKS.get(kind)
+        if isinstance(found, str):
+            return TaskNetwork(build=found, output_layer="head", capturable=True)
+        return found
+
+    def segmenter_names(self) -> frozenset[str]:
+        """What `training.network` may be."""
+        own = (kind for kind in self.networks if self.network(kind).output_layer)
+        return registries.NETWORKS.names().union(own)
 
     def load(self, case: "Case", structures: Sequence[str]) -> "LoadedCase":
         loaded = resolve_name(self.loader)(case, structures)

@@ -1,17 +1,48 @@
 """The pieces that several tasks' recipes are made of."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from fedheart.recipe import CLASSIFIER, SEGMENTER, Loss, NetworkSpec, Optimiser, Recipe, StagePlan
+from fedheart.recipe import (
+    CLASSIFIER,
+    SEGMENTER,
+    Argument,
+    Loss,
+    NetworkSpec,
+    Optimiser,
+    Recipe,
+    StagePlan,
+)
 
 if TYPE_CHECKING:
     from fedheart.study.study import Study
 
 
-def segmenter(study: "Study", kind: str, channels: tuple[int, ...], **shape: Any) -> NetworkSpec:
-    """From a grey image to the background and the study's structures."""
-    outputs = len(study.structure_names) + 1
-    return NetworkSpec(kind=kind, inputs=1, outputs=outputs, channels=channels, **shape)
+def segmenter(
+    study: "Study",
+    kind: str,
+    channels: tuple[int, ...],
+    *,
+    stride: int = 1,
+    dropout: float = 0,
+    groups: int | None = None,
+    arguments: Mapping[str, Argument] | None = None,
+) -> NetworkSpec:
+    """From a grey image to the background and the study's structures.
+
+    Example:
+        segmenter(study, "dynunet", (16, 32, 64), dropout=0.1, arguments={"res_block": True})
+    """
+    return NetworkSpec(
+        kind=kind,
+        inputs=1,
+        outputs=len(study.structure_names) + 1,
+        channels=channels,
+        stride=stride,
+        dropout=dropout,
+        groups=groups,
+        arguments=dict(arguments or {}),
+    )
 
 
 def muon(learning_rate: float, weight_decay: float = 0.05, warmup: float = 0.02) -> Optimiser:
@@ -23,6 +54,11 @@ def muon(learning_rate: float, weight_decay: float = 0.05, warmup: float = 0.02)
 def segmentation(
     rounds: int, steps: int, batch_size: int, optimiser: Optimiser, loss: Loss = "dice"
 ) -> StagePlan:
+    """The stage that trains the segmenter on label maps. `steps` are those of one round.
+
+    Example:
+        segmentation(rounds=100, steps=45, batch_size=8, optimiser=muon(learning_rate=0.008))
+    """
     return StagePlan(
         name="segmentation",
         objective="segmentation",

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fedheart.study.registries import LOSSES
+
 MIN_PROBABILITY = 1e-7
 EXPONENT = 0.3
 MIN_LOG_DICE = 1e-4
@@ -16,9 +18,21 @@ MIN_LOG_DICE = 1e-4
 
 
 class Overlap:
-    """Of logits (batch, classes, ...) with labels (batch, 1, ...), from one softmax."""
+    """What a loss is given: a batch's logits and labels, and their overlap from one softmax."""
+
+    logits: Tensor
+    """(batch, classes, *size), with the background first. They may be bfloat16."""
+    labels: Tensor
+    """int64 (batch, 1, *size)."""
+    annotated: Tensor
+    """bool (batch, structures). Where it is false, the background may be that structure."""
+    cross_entropy: Tensor
+    """The mean over all pixels."""
+    shared: Tensor
+    """With `predicted` and `labelled`, soft counts of pixels: (batch, structures)."""
 
     def __init__(self, logits: Tensor, labels: Tensor, annotated: Tensor) -> None:
+        self.logits, self.labels, self.annotated = logits, labels, annotated
         probabilities = logits.float().flatten(2).contiguous().softmax(1)
         labels = labels.flatten(1)
         wanted = torch.stack([labels, torch.zeros_like(labels)], 1)
@@ -28,7 +42,6 @@ class Overlap:
         if not unknown.is_cpu or unknown.any():  # To look would make a GPU wait.
             allowed = right + (unknown[:, None] @ probabilities)[:, 0] * (labels == 0)
         self.cross_entropy = -allowed.log().mean()
-        # Soft counts of pixels: (batch, structures).
         zeros = torch.zeros_like(unknown)
         self.shared = zeros.scatter_add(1, labels, right)[:, 1:]
         self.predicted = probabilities.sum(2)[:, 1:] * annotated
@@ -58,4 +71,8 @@ def exponential_logarithmic(found: Overlap) -> Tensor:
     return found.cross_entropy + terms.mean()
 
 
-LOSSES = {"dice": dice_and_cross_entropy, "exponential-logarithmic": exponential_logarithmic}
+def loss_of(name: str, found: Overlap) -> Tensor:
+    """By the loss that a stage names. A failure is reported as that loss's."""
+    loss = LOSSES.get(name)
+    with LOSSES.blamed(name, "be computed"):
+        return loss(found)

@@ -116,4 +116,4 @@ class Optimisers:
 
 
 def _is_wide(parameter: Tensor) -> bool:
-    return min(len(parameter), parameter[0].numel()) >= MUON_MIN_SIDE
+    return parameter.ndim > 1 and min(len(parameter), parameter[0].numel()) >= MUON_MIN_SIDE

@@ -1,11 +1,10 @@
 """Whether differential privacy can cover a plan. It is asked before any training."""
 
-from pkgutil import resolve_name
-
 from fedheart.core.errors import FedheartError
 from fedheart.models.networks import layout_of
 from fedheart.recipe import SEGMENTER
 from fedheart.study.plan import Plan
+from fedheart.training.objective import takes_one_patient
 
 
 def require_coverable(plan: Plan) -> None:
@@ -17,11 +16,12 @@ def require_coverable(plan: Plan) -> None:
         if tensor.buffer and tensor.network not in held:
             raise FedheartError(
                 f"Differential privacy cannot cover the {tensor.network} of the recipe "
-                f"{plan.recipe}: its BatchNorm keeps statistics of the scans, without noise. "
-                "Choose another recipe, or remove privacy.epsilon."
+                f"{plan.recipe}: the network {plan.networks[tensor.network].kind!r} keeps "
+                "statistics of the scans without noise, as BatchNorm does. Choose another recipe "
+                "or training.network, or remove privacy.epsilon."
             )
     for stage in plan.stages:
-        if not hasattr(resolve_name(plan.task_record.objectives[stage.objective]), "focus"):
+        if not takes_one_patient(plan, stage):
             raise FedheartError(
                 f"Differential privacy cannot cover the stage {stage.name}, which cannot take "
                 "one patient at a time. Choose a recipe without it, or remove privacy.epsilon."

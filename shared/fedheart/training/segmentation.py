@@ -15,7 +15,7 @@ from fedheart.models.model import Model
 from fedheart.recipe import SEGMENTER, StagePlan
 from fedheart.training.cohort import Cohort
 from fedheart.training.examples import Examples
-from fedheart.training.losses import LOSSES, Overlap
+from fedheart.training.losses import Overlap, loss_of
 
 
 class SegmentationObjective:
@@ -37,7 +37,7 @@ class SegmentationObjective:
         batch = self.examples.draw(count)
         with mixed_precision(self.model.device):
             logits = self.model.networks[SEGMENTER](batch.images)
-        return LOSSES[self.stage.loss](Overlap(logits, batch.labels, batch.annotated))
+        return loss_of(self.stage.loss, Overlap(logits, batch.labels, batch.annotated))
 
     def validate(self) -> Rows:
         rows = {}

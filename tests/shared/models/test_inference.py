@@ -4,7 +4,7 @@ import torch
 
 from fedheart.core.errors import FedheartError
 from fedheart.data.scans import Scan
-from fedheart.models.inference import erase_small_pieces
+from fedheart.models.pieces import erase_small_pieces
 from fedheart.models.views import likeliest
 from tests.learning import plan_of, scan_of, threshold_model, tiny_study
 

@@ -9,6 +9,10 @@ class Code(StrEnum):
     AWAITING_APPROVAL = "awaiting-approval"
     WITHDRAWN = "withdrawn"
     TASK_NOT_OFFERED = "task-not-offered"
+    NETWORK_NOT_INSTALLED = "network-not-installed"
+    LOSS_NOT_INSTALLED = "loss-not-installed"
+    RULE_NOT_INSTALLED = "rule-not-installed"
+    PLUGIN_FAILED = "plugin-failed"
     DATASET_NOT_OFFERED = "dataset-not-offered"
     DATASET_AMBIGUOUS = "dataset-ambiguous"
     NO_ATLASES = "no-atlases"
@@ -49,6 +53,10 @@ _WORDS = {
     Code.AWAITING_APPROVAL: "has not yet approved the study with `fedheart site approve`",
     Code.WITHDRAWN: "has withdrawn from the study",
     Code.TASK_NOT_OFFERED: "does not offer this task",
+    Code.NETWORK_NOT_INSTALLED: "has not installed the package with the study's network",
+    Code.LOSS_NOT_INSTALLED: "has not installed the package with the study's loss",
+    Code.RULE_NOT_INSTALLED: "has not installed the package with the study's aggregation rule",
+    Code.PLUGIN_FAILED: "could not run the study's network, loss or rule; its own log says why",
     Code.DATASET_NOT_OFFERED: "does not offer this data set",
     Code.DATASET_AMBIGUOUS: "offers several data sets, and federation.dataset names none",
     Code.NO_ATLASES: "has not installed the atlases that the study names",
@@ -70,12 +78,12 @@ _WORDS = {
     Code.BUDGET_SPENT: "has too little left of its own privacy budget, or of the study's",
     Code.UNKNOWN_PEER: "has not pinned the fingerprint of another site in the round",
     Code.UNPROVEN: "could not verify what it was told of the other sites",
-    Code.ROUND_USED: "has joined another sum for this round, or no longer has its change",
+    Code.ROUND_USED: "has joined another sum for this round, or no longer has its update",
     Code.OFFLINE: "is not connected",
     Code.TOO_SLOW: "did not answer before the deadline",
     Code.MALFORMED: "sent a malformed reply, which was refused",
-    Code.NOT_FINITE: "sent a change that is not finite, which was refused",
-    Code.OUTSIZED: "made an outsized change, which was refused",
+    Code.NOT_FINITE: "sent a model update that is not finite, which was refused",
+    Code.OUTSIZED: "made an outsized model update, which was refused",
     Code.ABANDONED: "was in a round of secure aggregation that had to be abandoned",
 }
 

@@ -39,7 +39,7 @@ def quick(study: "Study", consortium: "Consortium") -> Recipe:
         patch=(96, 96),
         augmentation=AUGMENTATION,
         networks={SEGMENTER: segmenter(study, "unet", (32, 64, 96, 128), stride=2, dropout=0.05)},
-        stages=(segmentation(100, 45, 8, muon(0.008)),),
+        stages=(segmentation(rounds=100, steps=45, batch_size=8, optimiser=muon(0.008)),),
         samples=8,
         turn_samples=True,
         min_piece=1,
@@ -58,7 +58,7 @@ def standard(study: "Study", consortium: "Consortium") -> Recipe:
         patch=(side, side),
         augmentation=AUGMENTATION,
         networks={SEGMENTER: segmenter(study, "unet", channels, dropout=0.1)},
-        stages=(segmentation(150, 50, 24, muon(0.004)),),
+        stages=(segmentation(rounds=150, steps=50, batch_size=24, optimiser=muon(0.004)),),
         samples=16,
         turn_samples=True,
         min_piece=1,
@@ -77,7 +77,7 @@ def paper(study: "Study", consortium: "Consortium") -> Recipe:
             foreground=0.5, shift=0.25, quarter_turns=True, elastic=0.03, gamma=1.5
         ),
         networks={SEGMENTER: segmenter(study, "drn", channels, dropout=0.1)},
-        stages=(segmentation(640, 250, 16, adam),),
+        stages=(segmentation(rounds=640, steps=250, batch_size=16, optimiser=adam),),
         samples=15,
         min_piece=1,
     )
@@ -88,4 +88,4 @@ def _with_diagnosis(recipe: Recipe, study: "Study", consortium: "Consortium") ->
     """Add the classifier, where there are diagnoses and the structures that it measures."""
     if not (consortium.diagnosed and {"rv", "myo", "lv"} <= set(consortium.annotated)):
         return recipe
-    return with_diagnosis(recipe, study, len(CLINIC.feature_names), rounds=30)
+    return with_diagnosis(recipe, study, features=len(CLINIC.feature_names), rounds=30)

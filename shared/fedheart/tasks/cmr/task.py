@@ -1,6 +1,6 @@
 """The record of the `cmr` task."""
 
-from fedheart.study.task import NETWORKS, SUBGROUPS, Task
+from fedheart.study.task import SUBGROUPS, Task
 from fedheart.tasks.cmr import recipes
 from fedheart.tasks.cmr.clinic import CLINIC
 from fedheart.tasks.cmr.diagnoses import DIAGNOSES, diagnosis_named
@@ -12,7 +12,6 @@ TASK = Task(
     diagnosis_spelling=diagnosis_named,
     recipes={"quick": recipes.quick, "standard": recipes.standard, "paper": recipes.paper},
     view="fedheart.tasks.cmr.stack:StackView",
-    networks=NETWORKS | {"drn": "fedheart.models.networks.drn:DilatedResidualNetwork"},
     modality="MR",
     preparation=(
         "Take one frame of a short-axis stack. Scale it so that its 1st and 99th percentiles are "

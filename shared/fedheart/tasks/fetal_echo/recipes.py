@@ -41,8 +41,10 @@ AUGMENTATION = Augmentation(
 def quick(study: "Study", consortium: "Consortium") -> Recipe:
     """Minutes on two CPU cores. Fourteen structures make a step cost twice as much."""
     steps = 1500 if _has_both_views(study) else 2750
-    network, stage = _unet(study, (48, 64, 96, 128), 4, steps, batch_size=8, rate=0.006)
-    return _recipe(study, consortium, 128, AUGMENTATION, network, stage, samples=8)
+    network, stage = _unet(
+        study, (48, 64, 96, 128), stride=4, steps=steps, batch_size=8, rate=0.006
+    )
+    return _recipe(study, consortium, network, stage, side=128, samples=8)
 
 
 def standard(study: "Study", consortium: "Consortium") -> Recipe:
@@ -50,8 +52,8 @@ def standard(study: "Study", consortium: "Consortium") -> Recipe:
     own_px = max(consortium.geometry.shape) if consortium.geometry else 512
     side = min(max(64 * round(own_px / 128), 192), 384)
     channels = (32, 64, 96, 128, 192, 256)
-    network, stage = _unet(study, channels, 2, steps=6000, batch_size=16, rate=0.004)
-    return _recipe(study, consortium, side, AUGMENTATION, network, stage, samples=16)
+    network, stage = _unet(study, channels, stride=2, steps=6000, batch_size=16, rate=0.004)
+    return _recipe(study, consortium, network, stage, side=side, samples=16)
 
 
 def paper(study: "Study", consortium: "Consortium") -> Recipe:
@@ -59,8 +61,10 @@ def paper(study: "Study", consortium: "Consortium") -> Recipe:
     augmentation = Augmentation(warped=0.8, shift=0.2, rotation_deg=30, scale=1.22, mirror=True)
     network = segmenter(study, "vnet", (16, 32, 48, 64, 96, 128), dropout=0.1, groups=8)
     sgd = Optimiser(kind="sgd", learning_rate=5e-3, schedule="restarts", floor=1e-4 / 5e-3)
-    stage = segmentation(200, 209, 2, sgd, LOSS)
-    return _recipe(study, consortium, 1024, augmentation, network, stage, samples=4)
+    stage = segmentation(rounds=200, steps=209, batch_size=2, optimiser=sgd, loss=LOSS)
+    return _recipe(
+        study, consortium, network, stage, side=1024, samples=4, augmentation=augmentation
+    )
 
 
 def _has_both_views(study: "Study") -> bool:
@@ -68,7 +72,13 @@ def _has_both_views(study: "Study") -> bool:
 
 
 def _unet(
-    study: "Study", channels: tuple[int, ...], stride: int, steps: int, batch_size: int, rate: float
+    study: "Study",
+    channels: tuple[int, ...],
+    *,
+    stride: int,
+    steps: int,
+    batch_size: int,
+    rate: float,
 ) -> tuple[NetworkSpec, StagePlan]:
     """Sites that hold one view each drift apart, and their batch statistics differ.
 
@@ -76,17 +86,24 @@ def _unet(
     """
     groups, per_round = (8, 10) if _has_both_views(study) else (None, 25)
     network = segmenter(study, "unet", channels, stride=stride, dropout=0.1, groups=groups)
-    return network, segmentation(steps // per_round, per_round, batch_size, muon(rate, 0.15), LOSS)
+    return network, segmentation(
+        rounds=steps // per_round,
+        steps=per_round,
+        batch_size=batch_size,
+        optimiser=muon(rate, weight_decay=0.15),
+        loss=LOSS,
+    )
 
 
 def _recipe(
     study: "Study",
     consortium: "Consortium",
-    side: int,
-    augmentation: Augmentation,
     network: NetworkSpec,
     stage: StagePlan,
+    *,
+    side: int,
     samples: int,
+    augmentation: Augmentation = AUGMENTATION,
 ) -> Recipe:
     recipe = Recipe(
         spacing_mm=None,
@@ -101,5 +118,5 @@ def _recipe(
         exclusive=tuple(views_of(study.structure_names).values()),
     )
     if consortium.diagnosed and features.measurable(consortium.annotated):
-        return with_diagnosis(recipe, study, len(features.NAMES), rounds=15)
+        return with_diagnosis(recipe, study, features=len(features.NAMES), rounds=15)
     return recipe

@@ -1,6 +1,6 @@
 """The record of the `fetal-echo` task."""
 
-from fedheart.study.task import NETWORKS, Task
+from fedheart.study.task import Task
 from fedheart.tasks.fetal_echo import recipes
 from fedheart.tasks.fetal_echo.anatomy import STRUCTURES
 from fedheart.tasks.fetal_echo.clinic import CLINIC
@@ -11,7 +11,6 @@ TASK = Task(
     diagnoses=("normal", "abnormal"),
     recipes={"quick": recipes.quick, "standard": recipes.standard, "paper": recipes.paper},
     view="fedheart.tasks.fetal_echo.view:EchoView",
-    networks=NETWORKS | {"vnet": "fedheart.models.networks.vnet:VNet"},
     modality="US",
     preparation=(
         "Find the imaging region of a grey frame, and set all outside it to 0. Scale it so that "

@@ -1,9 +1,8 @@
-"""MONAI's networks, built from a plan."""
+"""MONAI's networks for registration and classification, built from a plan."""
 
-from monai.networks.nets import AttentionUnet, DenseNet, VoxelMorphUNet
-from torch import Tensor, nn
+from monai.networks.nets import DenseNet, VoxelMorphUNet
+from torch import nn
 
-from fedheart.models.networks.padding import on_padded
 from fedheart.recipe import NetworkSpec
 
 DENSENET_121 = (6, 12, 24, 16)
@@ -19,21 +18,6 @@ def voxelmorph(spec: NetworkSpec, dims: int) -> nn.Module:
     for parameter in last.parameters():  # Training starts from no displacement.
         nn.init.zeros_(parameter)
     return nn.Sequential(nn.AvgPool3d(spec.stride), network)
-
-
-class AttentionUNet(nn.Module):
-    """It pads its input, since MONAI's takes only sizes that halve evenly."""
-
-    def __init__(self, spec: NetworkSpec, dims: int) -> None:
-        super().__init__()
-        strides = [2] * (len(spec.channels) - 1)
-        self.multiple = 2 ** len(strides)
-        self.network = AttentionUnet(
-            dims, spec.inputs, spec.outputs, spec.channels, strides, dropout=spec.dropout
-        )
-
-    def forward(self, image: Tensor) -> Tensor:
-        return on_padded(self.network, image, self.multiple)
 
 
 def densenet121(spec: NetworkSpec, dims: int) -> nn.Module:

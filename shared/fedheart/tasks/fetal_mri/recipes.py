@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, Required, TypedDict
 
 from fedheart.recipe import (
     CLASSIFIER,
@@ -45,8 +45,22 @@ SEEN: dict[str, tuple[Literal["labels", "image"], ...]] = {
 
 _muon = partial(muon, warmup=0.03)
 
-Schedule = tuple[int, int, int, Optimiser]
-"""Rounds, steps in a round, batch size and optimiser."""
+
+class Schedule(NamedTuple):
+    rounds: int
+    steps: int
+    """In a round."""
+    batch_size: int
+    optimiser: Optimiser
+
+
+class Shape(TypedDict, total=False):
+    """A `NetworkSpec` without its inputs and outputs, which follow from the study."""
+
+    kind: Required[str]
+    channels: tuple[int, ...]
+    stride: int
+    dropout: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +68,9 @@ class RecipeSize:
     """A recipe, before the study says what it labels and which stages it wants."""
 
     patch: tuple[int, int, int]
-    registration: dict[str, Any]
-    segmenter: dict[str, Any]
-    classifier: dict[str, Any]
+    registration: Shape
+    segmenter: Shape
+    classifier: Shape
     propagation: Schedule
     segmentation: Schedule
     classification: Schedule
@@ -83,7 +97,7 @@ class RecipeSize:
         stages = [_stage("propagation", (REGISTRATION,), self.propagation, registration)]
         if options.splitting:
             networks[SPLITTER] = segmenter
-            shorter = self.segmentation[0] // 3, *self.segmentation[1:]
+            shorter = self.segmentation._replace(rounds=self.segmentation.rounds // 3)
             stages.append(_stage("splitting", (SPLITTER,), shorter, {}))
         first, last = {"both": self.mask_weights, "propagated": (0, 0), "masks": (1, 1)}[
             options.labels
@@ -141,13 +155,13 @@ def _adam(kind: Literal["adam", "adamw"], learning_rate: float) -> Optimiser:
 
 QUICK = RecipeSize(
     patch=(48, 48, 64),
-    registration={"kind": "voxelmorph", "channels": (16, 32), "stride": 2},
-    segmenter={"kind": "unet", "channels": (32, 48, 64), "stride": 2, "dropout": 0.05},
-    classifier={"kind": "small-densenet", "channels": (32, 32), "stride": 2},
-    propagation=(6, 15, 2, _adam("adam", 3e-3)),
-    segmentation=(40, 20, 1, _muon(0.02)),
-    classification=(16, 10, 3, _muon(0.01)),
-    joint=(6, 10, 2, _muon(0.002)),
+    registration=Shape(kind="voxelmorph", channels=(16, 32), stride=2),
+    segmenter=Shape(kind="unet", channels=(32, 48, 64), stride=2, dropout=0.05),
+    classifier=Shape(kind="small-densenet", channels=(32, 32), stride=2),
+    propagation=Schedule(rounds=6, steps=15, batch_size=2, optimiser=_adam("adam", 3e-3)),
+    segmentation=Schedule(rounds=40, steps=20, batch_size=1, optimiser=_muon(0.02)),
+    classification=Schedule(rounds=16, steps=10, batch_size=3, optimiser=_muon(0.01)),
+    joint=Schedule(rounds=6, steps=10, batch_size=2, optimiser=_muon(0.002)),
     refinement_steps=30,
     mask_weights=(0.5, 2),
     class_weights=(0.5, 0.1),
@@ -156,13 +170,13 @@ QUICK = RecipeSize(
 
 STANDARD = RecipeSize(
     patch=(80, 80, 96),
-    registration={"kind": "voxelmorph", "channels": (32, 32, 64), "stride": 2},
-    segmenter={"kind": "unet", "channels": (32, 64, 128, 256), "dropout": 0.1},
-    classifier={"kind": "small-densenet", "channels": (32, 32), "stride": 2},
-    propagation=(60, 25, 4, _muon(0.003)),
-    segmentation=(120, 25, 2, _muon(0.005)),
-    classification=(40, 15, 6, _muon(0.005)),
-    joint=(30, 15, 4, _muon(0.001)),
+    registration=Shape(kind="voxelmorph", channels=(32, 32, 64), stride=2),
+    segmenter=Shape(kind="unet", channels=(32, 64, 128, 256), dropout=0.1),
+    classifier=Shape(kind="small-densenet", channels=(32, 32), stride=2),
+    propagation=Schedule(rounds=60, steps=25, batch_size=4, optimiser=_muon(0.003)),
+    segmentation=Schedule(rounds=120, steps=25, batch_size=2, optimiser=_muon(0.005)),
+    classification=Schedule(rounds=40, steps=15, batch_size=6, optimiser=_muon(0.005)),
+    joint=Schedule(rounds=30, steps=15, batch_size=4, optimiser=_muon(0.001)),
     refinement_steps=50,
     mask_weights=(0.5, 2),
     class_weights=(0.5, 0.1),
@@ -173,13 +187,13 @@ STANDARD = RecipeSize(
 # masks' weight rises 26 times. It trains the last two stages until they converge.
 PAPER = RecipeSize(
     patch=(96, 96, 96),
-    registration={"kind": "voxelmorph", "channels": (16, 32, 32, 32)},
-    segmenter={"kind": "attention-unet", "channels": (32, 64, 128, 256, 512), "dropout": 0.5},
-    classifier={"kind": "densenet121"},
-    propagation=(328, 250, 1, _adam("adam", 5e-4)),
-    segmentation=(320, 50, 12, _adam("adamw", 1e-3)),
-    classification=(80, 50, 12, _adam("adamw", 1e-4)),
-    joint=(80, 50, 12, _adam("adamw", 1e-4)),
+    registration=Shape(kind="voxelmorph", channels=(16, 32, 32, 32)),
+    segmenter=Shape(kind="attention-unet", channels=(32, 64, 128, 256, 512), dropout=0.5),
+    classifier=Shape(kind="densenet121"),
+    propagation=Schedule(rounds=328, steps=250, batch_size=1, optimiser=_adam("adam", 5e-4)),
+    segmentation=Schedule(rounds=320, steps=50, batch_size=12, optimiser=_adam("adamw", 1e-3)),
+    classification=Schedule(rounds=80, steps=50, batch_size=12, optimiser=_adam("adamw", 1e-4)),
+    joint=Schedule(rounds=80, steps=50, batch_size=12, optimiser=_adam("adamw", 1e-4)),
     refinement_steps=0,
     mask_weights=(0, 1.3),
     class_weights=(9, 0.5),

@@ -21,7 +21,7 @@ from fedheart.tasks.fetal_mri.recipes import SPLITTER
 from fedheart.tasks.fetal_mri.subjects import IN_MASK, Subjects
 from fedheart.training.cohort import Cohort, Prepared
 from fedheart.training.examples import Examples
-from fedheart.training.losses import LOSSES, Overlap, dice_and_cross_entropy
+from fedheart.training.losses import Overlap, dice_and_cross_entropy, loss_of
 from fedheart.training.patches import PatchBatch
 
 MASK_WEIGHT_STEP = 0.05
@@ -115,7 +115,7 @@ class Splitting(_Stage):
 
     def batch_loss(self, batch: PatchBatch, progress: Tensor) -> Tensor:
         logits = self.logits(SPLITTER, channels_last((batch.labels > 0).float()))
-        return LOSSES[self.stage.loss](Overlap(logits, batch.labels, batch.annotated))
+        return loss_of(self.stage.loss, Overlap(logits, batch.labels, batch.annotated))
 
 
 class VesselSegmentation(_Stage):
@@ -136,7 +136,7 @@ class VesselSegmentation(_Stage):
         vessels = Overlap(logits, batch.labels & (IN_MASK - 1), batch.annotated)
         has_mask = self.masked[batch.cases][:, None]
         joined = Overlap(vessels.joined_logits(), (batch.labels >= IN_MASK).long(), has_mask)
-        label_loss, mask_loss = LOSSES[self.stage.loss](vessels), dice_and_cross_entropy(joined)
+        label_loss, mask_loss = loss_of(self.stage.loss, vessels), dice_and_cross_entropy(joined)
         mask_weight = first + MASK_WEIGHT_STEP * steps
         return self.settings["label_weight"] * label_loss + mask_weight * mask_loss
 

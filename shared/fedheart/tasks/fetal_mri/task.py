@@ -1,5 +1,6 @@
 """The record of the `fetal-mri` task."""
 
+from fedheart.study.network import Network
 from fedheart.study.task import NETWORKS, Task
 from fedheart.tasks.fetal_mri import recipes
 from fedheart.tasks.fetal_mri.clinic import CLINIC
@@ -7,6 +8,11 @@ from fedheart.tasks.fetal_mri.names import CAUTION, DIAGNOSES, STRUCTURES, diagn
 from fedheart.tasks.fetal_mri.options import VesselOptions
 
 _HERE = "fedheart.tasks.fetal_mri"
+
+
+def _network(name: str) -> Network:
+    return Network(build=f"{_HERE}.networks:{name}", output_layer=None, capturable=True)
+
 
 TASK = Task(
     title="Fetal cardiac vessels in 3D MRI",
@@ -16,10 +22,9 @@ TASK = Task(
     view=f"{_HERE}.view:AlignedView",
     networks={
         **NETWORKS,
-        "attention-unet": f"{_HERE}.networks:AttentionUNet",
-        "voxelmorph": f"{_HERE}.networks:voxelmorph",
-        "densenet121": f"{_HERE}.networks:densenet121",
-        "small-densenet": f"{_HERE}.networks:small_densenet",
+        "voxelmorph": _network("voxelmorph"),
+        "densenet121": _network("densenet121"),
+        "small-densenet": _network("small_densenet"),
     },
     objectives={
         "propagation": f"{_HERE}.stages:Propagation",
@@ -40,7 +45,7 @@ TASK = Task(
     demo={"recipe": "quick"},
     demo_patients=35,
     options=VesselOptions,
-    atlases=f"{_HERE}.view:VesselAtlases",
+    atlases=f"{_HERE}.template:VesselAtlases",
     loader=f"{_HERE}.subjects:load_subject",
     site_results=f"{_HERE}.site_results:add",
     diagnosis_spelling=diagnosis_named,
