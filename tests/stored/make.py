@@ -29,7 +29,7 @@ from fedheart.review.edits import EDITS
 from fedheart.review.session import ReviewSession
 from fedheart.study.study import Study
 from fedheart.tasks import get_task
-from fedheart.tasks.fetal_mri.view import VesselAtlases
+from fedheart.tasks.fetal_mri.template import VesselAtlases
 from fedheart.training.local import LocalTraining
 from fedheart_client.work.masking import _Joined
 from fedheart_server.rounds.checkpoints import Checkpoints

@@ -3,57 +3,83 @@
 import io
 import json
 from importlib.metadata import packages_distributions, version
-from typing import Any
+from importlib.resources import files
 
 import torch
+from pydantic import JsonValue
 from safetensors.torch import save
 
 from fedheart import __version__
+from fedheart.exporting.bundle_check import check_bundle
 from fedheart.exporting.card import model_card
-from fedheart.exporting.sources import Sources, target
+from fedheart.exporting.modules import copy_modules, target
 from fedheart.models.model import Model
 from fedheart.models.model_file import NOTICE
 from fedheart.recipe import CLASSIFIER, SEGMENTER
+from fedheart.study.network import Network
 from fedheart.study.plan import Plan
 
 _STANDALONE = "fedheart.exporting.standalone"
-_PARTS = ("PlainPass", "Labeller", "Evaluator", "find_files", "loaded", "read", "tensors_of")
 _WEIGHTS = "models/weights.safetensors"
+_LOADED_BY_MONAI = {"swin-unetr": "einops"}
+"""By kind of network, a library that no import statement of ours names."""
+
+Config = dict[str, JsonValue]
 
 
 def files_of(model: Model) -> dict[str, bytes | str]:
     plan, task = model.plan, model.task
     names = [name for name in (SEGMENTER, CLASSIFIER) if name in plan.networks]
-    builders = [task.networks[plan.networks[name].kind] for name in names]
-    sources = Sources([task.view, *builders, *(f"{_STANDALONE}:{part}" for part in _PARTS)])
-    providers = packages_distributions()
-    packages = {p: version(p) for name in sorted(sources.libraries) for p in providers[name][:1]}
+    code = [each for n in map(plan.network, names) for each in (n.build, _arguments_class(n))]
+    copies = copy_modules([_STANDALONE, task.view, *code])
+    libraries = copies.libraries | {_LOADED_BY_MONAI.get(plan.networks[n].kind, "") for n in names}
+    providers = (
+        packages_distributions()
+    )  # It lacks what a module tries to import, and does without.
+    packages = {p: version(p) for name in sorted(libraries) for p in providers.get(name, [])[:1]}
     tensors = {name: torch.tensor(array) for name, array in model.template.items()}
     for name in names:
         tensors |= model.networks[name].state_dict(prefix=f"{name}.")
     state = io.BytesIO()
     torch.save(dict(model.networks[SEGMENTER].state_dict()), state)
-    return {
+    # A copy of each, since safetensors refuses tensors that share memory, as DynUNet's do.
+    tensors = {n: t.clone(memory_format=torch.contiguous_format) for n, t in tensors.items()}
+    terms = files("fedheart.exporting") / "templates"
+    contents: dict[str, bytes | str] = {
+        "LICENSE": (terms / "LICENSE").read_bytes(),
+        "NOTICE": (terms / "NOTICE").read_bytes(),
         "configs/inference.json": json.dumps(_inference(plan), indent=2),
         "configs/metadata.json": json.dumps(_metadata(plan, packages), indent=2),
         "docs/README.md": model_card(model, "monai", packages=packages),
-        _WEIGHTS: save({name: tensor.contiguous() for name, tensor in tensors.items()}),
+        _WEIGHTS: save(tensors),
         "models/model.pt": state.getvalue(),  # `monai.bundle.load` takes nothing else.
-        **sources.files(),
+        **copies.files,
     }
+    if copies.packages != {"fedheart"}:
+        check_bundle(contents, packages=copies.packages)
+    return contents
 
 
-def _inference(plan: Plan) -> dict[str, Any]:
-    def part(name: str, **arguments: Any) -> dict[str, Any]:
+def _arguments_class(network: Network) -> str:
+    return f"{network.arguments.__module__}:{network.arguments.__qualname__}"
+
+
+def _inference(plan: Plan) -> Config:
+    def part(name: str, **arguments: JsonValue) -> Config:
         return {"_target_": target(f"{_STANDALONE}:{name}"), **arguments}
 
-    def network(name: str) -> dict[str, Any]:
-        spec = plan.networks[name]
-        settings = _namespace(**spec.model_dump(exclude={"kind"}))
-        builder = target(plan.task_record.networks[spec.kind])
-        return {"_target_": builder, "spec": settings, "dims": len(plan.patch)}
+    def network(name: str) -> Config:
+        spec, entry = plan.networks[name], plan.network(name)
+        sizes = entry.sizes_for(spec)
+        return part(
+            "network_of",
+            build=_callable(entry.build),
+            arguments=_callable(_arguments_class(entry)),
+            spec=spec.model_dump_json(),  # As one text, so that MONAI evaluates no part of it.
+            dims=len(plan.patch),
+            sizes=[sizes.multiple, sizes.smallest] if sizes else None,
+        )
 
-    view, read = target(plan.task_record.view), target(f"{_STANDALONE}:read")
     classifier = None
     if CLASSIFIER in plan.networks:
         classifier = part("loaded", network=network(CLASSIFIER), path="@weights", part=CLASSIFIER)
@@ -72,10 +98,10 @@ def _inference(plan: Plan) -> dict[str, Any]:
             segmenter="@segmenter",
             learnt=[name in plan.learnt for name in plan.structures],
             classifier="@classifier",
-            sees=plan.classifier_sees,
+            sees=list(plan.classifier_sees),
         ),
         "network": "$@plain_pass.to(@device)",
-        "preprocessing": {"_target_": read, "_mode_": "callable"},
+        "preprocessing": _callable(f"{_STANDALONE}:read"),
         "dataset": {
             "_target_": "Dataset",
             "data": part("find_files", folder="@dataset_dir"),
@@ -83,7 +109,7 @@ def _inference(plan: Plan) -> dict[str, Any]:
         },
         "inferer": part(
             "Labeller",
-            view={"_target_": view, "_mode_": "callable"},
+            view=_callable(plan.task_record.view),
             plan=_namespace(spacing_mm=plan.spacing_mm, patch=plan.patch, min_piece=plan.min_piece),
             template=part("tensors_of", path="@weights", part="template"),
             device="@device",
@@ -101,16 +127,16 @@ def _inference(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _metadata(plan: Plan, packages: dict[str, str]) -> dict[str, Any]:
+def _metadata(plan: Plan, packages: dict[str, str]) -> Config:
     task = plan.task_record
 
-    def tensor(kind: str, format: str, channels: tuple[str, ...]) -> dict[str, Any]:
+    def tensor(kind: str, format: str, channels: tuple[str, ...]) -> Config:
         return {
             "type": kind,
             "format": format,
             "modality": task.modality or "n/a",
             "num_channels": len(channels),
-            "spatial_shape": list(plan.patch) if plan.classifier_sees else ["*"] * len(plan.patch),
+            "spatial_shape": [side if plan.classifier_sees else "*" for side in plan.patch],
             "dtype": "float32",
             "value_range": [0, 1] if kind == "image" else [],
             "is_patch_data": False,
@@ -124,12 +150,12 @@ def _metadata(plan: Plan, packages: dict[str, str]) -> dict[str, Any]:
         "monai_version": version("monai"),
         "pytorch_version": version("torch"),
         "numpy_version": version("numpy"),
-        "required_packages_version": packages,
+        "required_packages_version": dict(packages),
         "task": task.title,
         "description": f"{task.title}, trained with fedheart. See docs/README.md.",
         "intended_use": NOTICE,
         "authors": "The sites that docs/README.md names",
-        "copyright": "Ask the study's coordinator for its terms.",
+        "copyright": "Code: The fedheart authors, under Apache-2.0. Weights: see NOTICE.",
         "network_data_format": {
             "inputs": {"image": tensor("image", "magnitude", ("image",))},
             "outputs": {"pred": tensor("logits", "segmentation", ("background", *plan.structures))},
@@ -137,7 +163,11 @@ def _metadata(plan: Plan, packages: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _namespace(**numbers: Any) -> str:
+def _callable(name: str) -> Config:
+    return {"_target_": target(name), "_mode_": "callable"}
+
+
+def _namespace(**numbers: object) -> str:
     return f"$types.SimpleNamespace(**{numbers!r})"
 
 

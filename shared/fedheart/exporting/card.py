@@ -1,7 +1,6 @@
 """The model card: what an export is, what it holds, and what it leaves to its user."""
 
 import re
-from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
@@ -11,14 +10,14 @@ from fedheart.models.model_file import NOTICE
 from fedheart.recipe import CLASSIFIER
 
 
-def model_card(model: Model, format: str, **values: Any) -> str:
+def model_card(model: Model, format: str, **values: object) -> str:
     environment = Environment(
         loader=PackageLoader("fedheart.exporting"),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"text": _text, "figure": _figure}
+    environment.filters |= {"text": _text, "number": _number}
     plan = model.plan
     by_features = CLASSIFIER in plan.networks and not plan.classifier_sees
     small_pieces = f"the pieces under {plan.min_piece:.0%} of their structure's largest"
@@ -41,5 +40,5 @@ def _text(value: object) -> str:
     return re.sub(r"[\\`*\[\]<>|&#~]", r"\\\g<0>", " ".join(str(value).split()))
 
 
-def _figure(value: float | None) -> str:
+def _number(value: float | None) -> str:
     return f"{value:.3g}" if isinstance(value, float) else "–"

@@ -1,20 +1,30 @@
-"""What runs in an exported model, where fedheart is not installed."""
+"""What runs in an exported model, where fedheart is not installed.
+
+A bundle gets a copy of each module that this one imports, so it imports only small ones.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import nibabel
 import numpy as np
 import torch
 from PIL import Image
+from pydantic import BaseModel
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from fedheart.data.scans import Scan
-from fedheart.models.inference import erase_small_pieces
-from fedheart.models.views import View
+from fedheart.data.scans.scan import Scan
+from fedheart.models.networks.assembly import assembled
+from fedheart.models.pieces import erase_small_pieces
+from fedheart.models.unlearnt import fold_unlearnt
+from fedheart.recipe import NetworkSpec
+
+if TYPE_CHECKING:
+    from fedheart.models.views import View
+    from fedheart.study.plan import Plan
 
 MM_IN = {"mm": 1, "unknown": 1, "meter": 1000, "micron": 0.001}
 SUFFIXES = (".nii.gz", ".nii", ".png")
@@ -36,16 +46,27 @@ class PlainPass(nn.Module):
         self.eval()
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        probabilities = self.segmenter(image).softmax(1)
-        if not all(self.learnt):  # Training could not tell the others from the background.
-            learnt = image.new_tensor(self.learnt).view(-1, *[1] * (image.ndim - 2))
-            structures = probabilities[:, 1:] * learnt
-            probabilities = torch.cat([1 - structures.sum(1, keepdim=True), structures], 1)
+        probabilities = fold_unlearnt(self.segmenter(image).softmax(1), self.learnt)
         if self.classifier is None or not self.sees:
             return (probabilities,)
         channels = {"image": image, "labels": probabilities[:, 1:]}
         logits = self.classifier(torch.cat([channels[name] for name in self.sees], 1))
         return probabilities, logits.softmax(1)
+
+
+def network_of(
+    *,
+    build: Callable[..., nn.Module],
+    arguments: type[BaseModel],
+    spec: str,
+    dims: int,
+    sizes: Sequence[int] | None,
+) -> nn.Module:
+    """A network as training built it. `spec` is its `NetworkSpec`, as JSON."""
+    record = NetworkSpec.model_validate_json(spec)
+    values = dict(arguments.model_validate(record.arguments))
+    padding = (sizes[0], sizes[1]) if sizes else None
+    return assembled(build, record, dims, arguments=values, sizes=padding)
 
 
 def tensors_of(path: str, part: str) -> dict[str, Tensor]:
@@ -84,8 +105,13 @@ class Labeller:
     """From a scan to uint8 labels (x, y, z, t) on its own grid, and any classes' probabilities."""
 
     def __init__(
-        self, view: Callable[..., View], plan: Any, template: Mapping[str, Tensor], device: Any
+        self,
+        view: Callable[..., "View"],
+        plan: "Plan",
+        template: Mapping[str, Tensor],
+        device: torch.device | str,
     ) -> None:
+        """`plan` has only `spacing_mm`, `patch` and `min_piece`."""
         self.view, self.plan, self.device = view, plan, device
         self.template = {name: tensor.numpy() for name, tensor in template.items()}
 

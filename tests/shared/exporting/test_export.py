@@ -4,22 +4,24 @@ import json
 import shutil
 import subprocess
 import sys
-from pkgutil import resolve_name
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
+from monai.bundle import ConfigParser
 
 import fedheart
 from fedheart.core.errors import FedheartError
+from fedheart.core.files import write_atomically
 from fedheart.data.scans import read_scan
-from fedheart.exporting.sources import target
 from fedheart.models.model_file import save_model
 from fedheart.models.networks import initial_weights
 from fedheart.models.views import view_of
 from fedheart.recipe import CLASSIFIER, SEGMENTER
+from fedheart.study.registries import NETWORKS
 from fedheart.study.study import Study
 from tests import commands
 from tests.learning import plan_of, tiny_study
@@ -44,6 +46,63 @@ classifier = workflow.parser.get_parsed_content("classifier")
 if features := getattr(classifier, "in_features", 0):
     print(json.dumps(classifier(torch.ones(features)).softmax(0).tolist()))
 """
+
+OUTSIDE = {
+    "lab_net/__init__.py": "",
+    "lab_net/unused.py": "",
+    "lab_net/gain.txt": "3",
+    "lab_net/parts/__init__.py": "from .sizes import *",
+    "lab_net/parts/sizes.py": "KERNEL = 3",
+    "lab_net/gains.py": "GAIN = 2",
+    "lab_net/entry.py": """
+from fedheart.study.network import Arguments, Network, Sizes
+
+class Mine(Arguments):
+    note: str = ""
+
+NETWORK = Network(
+    build="lab_net.model:Net", output_layer="out", arguments=Mine, sizes=Sizes(multiple=4)
+)
+""",
+    "lab_net/model.py": """
+from pathlib import Path
+from torch import nn
+import lab_net.gains
+import lab_net.parts as parts
+from fedheart import FedheartError
+
+class Net(nn.Module):
+    def __init__(self, spec, dims, note):
+        from . import gains
+        super().__init__()
+        self.out = nn.Conv2d(spec.inputs, spec.outputs, parts.KERNEL, padding=1)
+        self.gain, self.awkward = gains.GAIN + lab_net.gains.GAIN, note == "awkward"
+        if self.awkward:
+            self.gain = int(Path(__file__).with_name("gain.txt").read_text())
+
+    def forward(self, image):
+        return self.out(image) * (int(image.shape[2]) if self.awkward else self.gain)
+""",
+}
+
+
+def forget(package):
+    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+        del sys.modules[name]
+
+
+@pytest.fixture
+def copied(monkeypatch):
+    """From the folder of a model to the segmenter of its bundle."""
+
+    def segmenter(folder):
+        fedheart.export(folder, "monai")
+        monkeypatch.syspath_prepend(root := folder / "model_monai")
+        forget("scripts")
+        config = json.loads((root / "configs/inference.json").read_text())
+        return ConfigParser(config | {"bundle_root": str(root)}).get_parsed_content("segmenter")
+
+    return segmenter
 
 
 @pytest.fixture(autouse=True)
@@ -126,11 +185,16 @@ def test_monai_runs_the_bundle_without_fedheart_from_scan_to_labels(site, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("task", "recipe"),
-    [("cmr", "quick"), ("cmr", "paper"), ("fetal-echo", "paper"), ("fetal-mri", "paper")],
+    ("task", "recipe", "kind"),
+    [
+        ("cmr", "quick", None),
+        *((task, "paper", None) for task in ("cmr", "fetal-echo", "fetal-mri")),
+        *(("cmr", "quick", kind) for kind in ("segresnet", "dynunet", "monai-unet")),
+    ],
 )
-def test_every_kind_of_network_is_exported_for_any_size(task, recipe, tmp_path, monkeypatch):
-    study = Study(task=task, recipe=recipe, training={"channels": [4, 8, 8, 8], "patch": 16})
+def test_every_kind_of_network_is_exported_for_any_size(task, recipe, kind, tmp_path, copied):
+    training = {"channels": [4, 8, 8, 8], "patch": 16, "network": kind}
+    study = Study(task=task, recipe=recipe, training=training)
     plan = plan_of(study, annotated=study.structure_names[1:])
     graph, _ = fedheart.export(saved(tmp_path, plan), "onnx")
     network = fedheart.load_model(tmp_path, "cpu").networks[SEGMENTER]
@@ -143,15 +207,68 @@ def test_every_kind_of_network_is_exported_for_any_size(task, recipe, tmp_path, 
         np.testing.assert_allclose(probabilities[:, 0], expected[:, :2].sum(1), atol=1e-5)
         assert not probabilities[:, 1].any()  # No site labelled it.
 
-    fedheart.export(tmp_path, "monai")
-    monkeypatch.syspath_prepend(tmp_path / "model_monai")
-    for name in [name for name in sys.modules if name.partition(".")[0] == "scripts"]:
-        del sys.modules[name]
-    spec = plan.networks[SEGMENTER]
-    copy = resolve_name(target(plan.task_record.networks[spec.kind]))(spec, len(plan.patch))
-    copy.load_state_dict(network.state_dict())
     # The copy has another memory layout, so its float32 sums run in another order.
-    torch.testing.assert_close(copy.eval()(image), network(image), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(copied(tmp_path)(image), network(image), atol=1e-4, rtol=1e-4)
+
+
+def test_a_swin_unetr_s_graph_takes_one_patch_and_its_bundle_any_size(tmp_path, copied):
+    plan = plan_of(
+        tiny_study(training={"network": "swin-unetr", "patch": 64, "channels": [12, 12]})
+    )
+    graph, card = fedheart.export(saved(tmp_path, plan), "onnx")
+    network = fedheart.load_model(tmp_path, "cpu").networks[SEGMENTER]
+    image = torch.rand(1, 1, 64, 64, generator=torch.Generator().manual_seed(0))
+    expected = network(image).softmax(1).detach().numpy()
+    np.testing.assert_allclose(answers(graph, image=image.numpy())[0], expected, atol=1e-4)
+    assert onnxruntime.InferenceSession(graph).get_inputs()[0].shape == [1, 1, 64, 64]
+    assert "| 1, 1, 64, 64 |" in card.read_text()
+    image = image[..., 5:].repeat(2, 1, 2, 1)
+    torch.testing.assert_close(copied(tmp_path)(image), network(image), atol=1e-4, rtol=1e-4)
+    assert "einops" in (tmp_path / "model_monai/docs/README.md").read_text()
+
+
+@pytest.fixture
+def outside_model(tmp_path, monkeypatch):
+    """A model whose network is in another package, and imports from it in every way."""
+    for name, text in OUTSIDE.items():
+        write_atomically(tmp_path / "packages" / name, text)
+    monkeypatch.syspath_prepend(tmp_path / "packages")
+    monkeypatch.setitem(NETWORKS.built_in, "outside", "lab_net.entry:NETWORK")
+    forget("lab_net")
+    return lambda **arguments: saved(
+        tmp_path, plan_of(tiny_study(training={"network": "outside", "arguments": arguments}))
+    )
+
+
+def test_another_package_s_network_is_exported(outside_model, tmp_path, copied):
+    model = outside_model(note="$1/0")
+    network = fedheart.load_model(model, "cpu").networks[SEGMENTER]
+    image = torch.rand(2, 1, 9, 14, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(copied(tmp_path)(image), network(image))
+    assert not (tmp_path / "model_monai/scripts/lab_net/unused.py").exists()
+    graph, _ = fedheart.export(model, "onnx")
+    expected = network(image).softmax(1).detach().numpy()
+    np.testing.assert_allclose(answers(graph, image=image.numpy())[0], expected, atol=1e-5)
+
+
+def test_what_a_copy_or_a_trace_cannot_follow_is_caught(outside_model, tmp_path):
+    model = outside_model(note="awkward")
+    with pytest.raises(FedheartError, match=r"lab_net does not work as a copy.*gain\.txt"):
+        fedheart.export(model, "monai")
+    assert not (tmp_path / "model_monai").exists()
+    graph, _ = fedheart.export(model, "onnx")
+    patch = fedheart.load_model(model, "cpu").plan.patch
+    assert onnxruntime.InferenceSession(graph).get_inputs()[0].shape == [1, 1, *patch]
+
+
+def test_a_bundle_has_the_licence_and_needs_few_libraries(site, tmp_path):
+    fedheart.export(site.model, "monai", tmp_path)
+    licence = Path(__file__).parents[3] / "LICENSE"
+    assert (tmp_path / "LICENSE").read_bytes() == licence.read_bytes()
+    assert "Copyright The fedheart authors" in (tmp_path / "NOTICE").read_text()
+    metadata = json.loads((tmp_path / "configs/metadata.json").read_text())
+    few = "monai nibabel numpy pillow pydantic safetensors scipy simpleitk torch"
+    assert set(metadata["required_packages_version"]) <= set(few.split())
 
 
 def test_users_text_stays_text(tmp_path):

@@ -12,7 +12,8 @@ from fedheart.models.views import labels_to_network
 from fedheart.tasks.fetal_mri.names import JOINED
 from fedheart.tasks.fetal_mri.recipes import REGISTRATION
 from fedheart.tasks.fetal_mri.similarity import bending_energy, local_correlation
-from fedheart.tasks.fetal_mri.view import RegionView, VesselAtlases, pixel_grid
+from fedheart.tasks.fetal_mri.template import VesselAtlases
+from fedheart.tasks.fetal_mri.view import RegionView, pixel_grid
 from fedheart.training.augment import resample
 
 

@@ -1,48 +1,28 @@
 """A fetal scan as the networks see it: aligned to the atlases, and cut to the vessel region."""
 
-from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from nibabel.affines import from_matvec, voxel_sizes
 from torch import Tensor
 
-from fedheart.core.weights import TEMPLATE, Weights
-from fedheart.data.scans import Scan
-from fedheart.study.plan import Plan
-from fedheart.tasks.fetal_mri import phantoms
-from fedheart.tasks.fetal_mri.alignment import align, mean_template
-from fedheart.tasks.fetal_mri.atlases import load_atlases
+from fedheart.data.scans.scan import Scan
+from fedheart.tasks.fetal_mri.alignment import align
 from fedheart.training.augment import resample
+
+if TYPE_CHECKING:  # An exported bundle gets a copy of all that this module imports.
+    from fedheart.study.plan import Plan
 
 MARGIN = 1.07
 """The region is this much wider than the atlases' vessels, for subjects that differ from them."""
-
-
-class VesselAtlases:
-    write_phantoms = staticmethod(phantoms.write_atlases)
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, atlases = folder, load_atlases(folder)
-        self.sha256, self.structures = atlases.sha256, atlases.structures
-        self.by_diagnosis, self.diagnoses = atlases.by_diagnosis, tuple(atlases.by_diagnosis)
-
-    @cached_property
-    def template(self) -> Weights:
-        pairs = self.by_diagnosis.values()
-        mean = mean_template(scan for scan, _ in pairs)
-        points = np.vstack([apply_affine(scan.affine, np.argwhere(ids)) for scan, ids in pairs])
-        region_mm = points.min(0), points.max(0)
-        arrays = {"grey": mean.data, "affine": mean.affine, "region_mm": region_mm}
-        return {TEMPLATE + name: np.array(a, np.float32, order="C") for name, a in arrays.items()}
 
 
 class RegionView:
     """A scan that is in the atlases' space, or that `to_scan` takes that space to."""
 
     def __init__(
-        self, scan: Scan, plan: Plan, region_mm: np.ndarray, to_scan: np.ndarray | None = None
+        self, scan: Scan, plan: "Plan", region_mm: np.ndarray, to_scan: np.ndarray | None = None
     ) -> None:
         self.scan, self.size = scan, plan.patch
         low, high = region_mm.astype(float)
@@ -73,7 +53,7 @@ class AlignedView(RegionView):
     """The template is the mean of all atlases, so alignment cannot give the diagnosis away."""
 
     def __init__(
-        self, scan: Scan, plan: Plan, grey: np.ndarray, affine: np.ndarray, region_mm: np.ndarray
+        self, scan: Scan, plan: "Plan", grey: np.ndarray, affine: np.ndarray, region_mm: np.ndarray
     ) -> None:
         x, y, z = voxel_sizes(affine).tolist()
         template = Scan(grey, affine.astype(float), (x, y, z), "template")
