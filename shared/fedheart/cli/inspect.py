@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NotRequired, TypedDict
 
 import typer
 
@@ -15,6 +15,27 @@ if TYPE_CHECKING:
     from fedheart.data.scans import LabelMap, Scan, ScanRef
 
 _SKIPPED_SHOWN = 20
+
+
+class _Described(TypedDict):
+    """One of the `scans` of `--json`."""
+
+    name: str
+    format: str
+    shape: list[int]
+    frames: int
+    spacing_mm: list[float | None]
+    affine: list[list[float]] | None
+    frame_interval_ms: float | None
+    min: float | None
+    max: float | None
+    mean: float | None
+    region: dict[str, list[int]] | None
+    columns: dict[str, str]
+    notes: list[str]
+    segments: NotRequired[list[dict[str, int | str | None]]]
+    path: NotRequired[str]
+    files: NotRequired[int]
 
 
 def inspect(
@@ -68,8 +89,8 @@ def _describe(path: Path, as_json: bool) -> None:
             if isinstance(source, Path):
                 scans.append(_of_labels(read_labels(source)) | {"path": str(source)})
             else:
-                where = {"path": source.paths[0], "files": len(source.paths)}
-                scans.append(_of_scan(source.read()) | where)
+                scan = _of_scan(source.read())
+                scans.append(scan | {"path": source.paths[0], "files": len(source.paths)})
         except FedheartError as error:
             errors.append(str(error))
     skipped = [*found.skipped, *((str(p), "labels") for p in label_files if not only_labels)]
@@ -85,7 +106,7 @@ def _describe(path: Path, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _of_scan(scan: "Scan") -> dict[str, Any]:
+def _of_scan(scan: "Scan") -> _Described:
     import numpy as np
 
     data = scan.data
@@ -109,8 +130,8 @@ def _of_scan(scan: "Scan") -> dict[str, Any]:
     }
 
 
-def _of_labels(labels: "LabelMap") -> dict[str, Any]:
-    segments = [
+def _of_labels(labels: "LabelMap") -> _Described:
+    segments: list[dict[str, int | str | None]] = [
         {"value": value, "name": labels.names.get(value), "voxels": voxels}
         for value, voxels in labels.voxels().items()
     ]
@@ -118,7 +139,7 @@ def _of_labels(labels: "LabelMap") -> dict[str, Any]:
     return _of_scan(labels.grid) | {"segments": segments, "notes": notes}
 
 
-def _print(scans: list[dict[str, Any]], skipped: list[tuple[str, str]]) -> None:
+def _print(scans: list[_Described], skipped: list[tuple[str, str]]) -> None:
     rows = [
         (
             scan["name"],

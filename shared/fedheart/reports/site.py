@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedheart.core.metric_sums import MetricSums, Row, sums_of
-from fedheart.core.spreadsheet import csv_bytes, table_of
+from fedheart.core.spreadsheet import Cell, csv_bytes, table_of
 from fedheart.data.cases import LeftOut
 from fedheart.metrics.names import BASELINE, CORRECT, MEAN_DICE, SUBGROUP
 from fedheart.models.evaluation import Evaluation, Example
@@ -107,5 +107,5 @@ def _patients(plan: Plan, evaluation: Evaluation) -> Table:
 def _csv(evaluation: Evaluation) -> bytes:
     rows = evaluation.rows
     names = dict.fromkeys(n for row in rows.values() for n in row if not n.startswith(SUBGROUP))
-    patients = ({"patient": patient, **row} for patient, row in rows.items())
-    return csv_bytes(table_of(patients, columns=["patient", *names]))
+    lines: list[list[Cell]] = [[patient, *map(row.get, names)] for patient, row in rows.items()]
+    return csv_bytes(table_of(lines, columns=["patient", *names]))

@@ -70,7 +70,7 @@ class Entry:
     label_files: tuple[Path, ...] = ()
     columns: dict[str, str] = field(default_factory=dict)
     mask_names: dict[Path, str] = field(default_factory=dict)
-    doubt: str | None = None
+    ambiguity: str | None = None
     """Why its name does not settle whose it is, and the remedy."""
 
 

@@ -73,8 +73,8 @@ def index_cases(
     cases: list[Case] = []
     for entry in listing.entries:
         try:
-            if entry.doubt and labels:
-                raise FedheartError(entry.doubt)
+            if entry.ambiguity and labels:
+                raise FedheartError(entry.ambiguity)
             cases += list(_cases(entry, splits, values))
         except FedheartError as error:
             listing.drop(entry, str(error))

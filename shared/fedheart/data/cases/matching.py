@@ -54,8 +54,8 @@ def apply_table(listing: Listing, rows: list[Row], table: Path) -> None:
             continue
         columns = entry.columns | of_patient.get(number, {})
         for row in of_case.get(number, [{}]):
-            doubt = None if "patient" in row else entry.doubt
-            entries.append(replace(entry, columns=columns | row, doubt=doubt))
+            ambiguity = None if "patient" in row else entry.ambiguity
+            entries.append(replace(entry, columns=columns | row, ambiguity=ambiguity))
     listing.entries = entries
     for name, patient in unmatched:
         reason = f"its row in {table.name} matches no scan. Correct the name, or add the scan"

@@ -25,7 +25,7 @@ _COLLECTION = re.compile(r"(site|cent(er|re)|hospital|study|trial|batch)[_.-]?\d
 
 
 def name_patients(entries: Sequence[Entry], folder: Path, listed: Collection[str] = ()) -> None:
-    """Give a patient to each entry that has none, and a `doubt` if its name reads two ways.
+    """Give a patient to each entry that has none, and an `ambiguity` if its name reads two ways.
 
     `listed` are the patients of the case table, who are beyond doubt.
     """
@@ -43,7 +43,7 @@ def name_patients(entries: Sequence[Entry], folder: Path, listed: Collection[str
     known = {patient.casefold() for patient in listed}
     unnamed = [(entry, name) for entry, name in unnamed if name.patient.casefold() not in known]
     _doubt_crowds(unnamed)
-    sure = [entry for entry, _ in unnamed if not entry.doubt]
+    sure = [entry for entry, _ in unnamed if not entry.ambiguity]
     _join_punctuation(sure)
     _join_visits(sure, folder)
     _doubt_zeros(sure)
@@ -82,7 +82,7 @@ def _join(entries: Sequence[Entry], patient: str) -> None:
 
 def _doubt(entries: Sequence[Entry], first: str, second: str) -> None:
     for entry in entries:
-        entry.doubt = f"the names do not say if {first} and {second} are one person. {_REMEDY}"
+        entry.ambiguity = f"the names do not say if {first} and {second} are one person. {_REMEDY}"
 
 
 def _doubt_crowds(named: Sequence[tuple[Entry, Name]]) -> None:

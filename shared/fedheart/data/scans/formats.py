@@ -1,9 +1,9 @@
 """Which reader a file needs. Each is imported on first use, since its library takes a while."""
 
-import importlib
 import re
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 
 from fedheart.data.scans.scan import Scan, ScanRef, safe_name
 
@@ -51,7 +51,7 @@ def named_as_labels(path: Path) -> bool:
 def read_file(path: Path) -> Scan:
     """Read a file of any format but DICOM."""
     name = format_of(path)
-    return getattr(importlib.import_module(f"fedheart.data.scans.{name}"), f"read_{name}")(path)
+    return resolve_name(f"fedheart.data.scans.{name}:read_{name}")(path)
 
 
 def file_ref(path: Path) -> ScanRef:

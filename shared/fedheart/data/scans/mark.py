@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -68,6 +68,21 @@ class LabelOrigin:
         return not all(self.unedited)
 
 
+class _Stored(TypedDict):
+    """What `Written.text` gives."""
+
+    format_version: int
+    accepted: bool
+    qc: str
+    qc_reasons: list[str]
+    key_frames: dict[str, dict[str, int]]
+    columns: dict[str, str]
+    unlearnt: list[str]
+    first_frame: int
+    names: dict[str, str]
+    shapes: dict[str, dict[str, str]]
+
+
 def written_for(
     mark: LabelMark, structures: Sequence[str], labels: np.ndarray, start: int = 0
 ) -> Written:
@@ -78,7 +93,7 @@ def written_for(
 
 def parse_mark(text: str) -> Written:
     """The mark at the start of `text`."""
-    stored: dict[str, Any] = json.JSONDecoder().raw_decode(text)[0]
+    stored: _Stored = json.JSONDecoder().raw_decode(text)[0]
     if stored["format_version"] != FORMAT_VERSION:
         raise FedheartError("a later fedheart wrote it. Upgrade fedheart.")
     mark = LabelMark(

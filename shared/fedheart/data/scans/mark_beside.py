@@ -6,12 +6,36 @@ Earlier releases stored no mark, and most viewers drop it when they save a file.
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from fedheart.data.scans.mark import NO_VERDICT, LabelMark, Written, written_for
 from fedheart.data.scans.scan import reading
+
+
+class _Scan(TypedDict):
+    name: str
+    frames: int
+    label_files: list[str]
+
+
+class _Findings(TypedDict):
+    key_frames: dict[str, dict[str, int]]
+
+
+class _Result(TypedDict):
+    """The part of `NAME_result.json` that a mark repeats."""
+
+    name: str
+    scans: list[_Scan]
+    structures: list[str]
+    unlearnt: list[str]
+    accepted: object
+    qc: NotRequired[str | None]
+    qc_reasons: list[str]
+    findings: _Findings
+    columns: dict[str, str]
 
 
 def mark_beside(path: Path) -> Written | None:
@@ -43,7 +67,7 @@ def _results_by_file(results: tuple[Path, ...]) -> dict[str, Path]:
     return listed
 
 
-def _written(result: dict[str, Any], name: str, folder: Path) -> Written:
+def _written(result: _Result, name: str, folder: Path) -> Written:
     scans, structures = result["scans"], tuple(result["structures"])
     index = next(i for i, scan in enumerate(scans) if name in scan["label_files"])
     mark = LabelMark(

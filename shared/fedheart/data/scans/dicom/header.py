@@ -58,6 +58,7 @@ _WANTED: list[Any] = [Tag(keyword) for keyword in (*_OF_SERIES, *_OF_PLANE, *_SE
 _GROUP_TAGS = [Tag(keyword) for keyword in _GROUPS]
 
 Values = dict[str, Any]
+"""By keyword. Each has the type of its element, which a file need not keep to."""
 
 
 @contextmanager

@@ -45,8 +45,8 @@ class Role:
         )
         if not (view and doubted and group.is_cine and group.series.technique):
             return group.concerns
-        doubt = f"Its slices lie {view.degrees:.0f}° from the usual short axis, so it may be"
-        return (*group.concerns, f"{doubt} {view.name} stack.")
+        reason = f"Its slices lie {view.degrees:.0f}° from the usual short axis, so it may be"
+        return (*group.concerns, f"{reason} {view.name} stack.")
 
     @cached_property
     def frames(self) -> int:
