@@ -36,6 +36,18 @@ def test_labels_come_back_on_the_source_grid_in_any_axis_order(axes):
     assert prediction.uncertainty.max() < 0.01
 
 
+@pytest.mark.parametrize("limit", [3000, 1 << 20])
+def test_no_pass_is_over_the_limit_and_windows_give_the_same_labels(monkeypatch, limit):
+    model, scan, passes = threshold_model(PLAN), scan_of(boxes(), SPACING_MM), []
+    whole = model.predict(scan)
+    monkeypatch.setattr("fedheart.models.inference.PIXELS_PER_PASS", limit)
+    model.networks["segmenter"].register_forward_pre_hook(lambda _, x: passes.append(x[0].shape))
+    found = model.predict(scan)
+    assert max(shape.numel() for shape in passes) <= limit
+    assert ({shape[2:] for shape in passes} == {PLAN.patch}) == (limit == 3000)
+    assert np.array_equal(found.labels, whole.labels)
+
+
 def test_each_frame_of_a_cine_is_labelled():
     cine = np.stack([np.roll(boxes(), shift, 0) for shift in range(5)], -1)
     assert agreement(threshold_model(PLAN).predict(scan_of(cine, SPACING_MM)).labels, cine) > 0.97
