@@ -115,7 +115,7 @@ def test_only_a_masked_update_leaves_and_each_step_survives_a_restart(three):
     for record in summary.history:
         assert record.loss is None
         assert record.bytes_up < float32_bytes / 3 and record.bytes_down < float32_bytes / 10
-    assert "sum of the changes of at least three" in run.report.read_text()
+    assert "sum of the updates of at least three" in run.report.read_text()
     site = three.sites["east"]
     assert "masked update" in "".join(tell(AuditLog(site).entries()))
     settings = SiteHome(site).settings()
@@ -217,7 +217,7 @@ def test_a_site_can_demand_a_larger_sum(three):
 
 def test_a_site_keeps_back_its_own_outsized_update(three):
     status = three.run(study_with(SECURE, max_change_rms=1e-9)).status()
-    assert status.state == "failed" and "east made an outsized change" in status.message
+    assert status.state == "failed" and "east made an outsized model update" in status.message
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ class OwnModel:
 
     def starts_from(self, weights: Weights) -> None:
         """Keep the federation's first model, where it cannot be had from the seed."""
-        if self._plan.consortium.inherited:
+        if self._plan.starts_from_file:
             write_arrays(self._start, Stored(), weights=weights)
 
     def advance(self) -> int:
@@ -66,7 +66,7 @@ class OwnModel:
         start = None
         with suppress(Damaged):
             start = read_arrays(Stored, self._start)[1]["weights"]
-        if self._plan.consortium.inherited and not start:
+        if self._plan.starts_from_file and not start:
             raise Refusal(Code.NEEDS_MODEL, "The first model is not here, so no baseline can be.")
         checkpoint, model = self._files.work / "alone.npz", self._files.own_model
         return Baseline(

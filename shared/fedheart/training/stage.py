@@ -125,7 +125,12 @@ class Stage:
         if self.objective.begin_round():
             self._replay = None
         capturable = self.objective.capturable and self.penalty.capturable
-        if self._replay is None and self.progress.is_cuda and capturable:
+        if (
+            self._replay is None
+            and self.progress.is_cuda
+            and capturable
+            and self.model.plan.capturable
+        ):
             self._replay = captured(self.step, list(self.state().values()))
         return self._replay or self.step
 
