@@ -19,7 +19,7 @@ from tests.federation import OPEN_POLICY, Federation, wait_until
 
 MARK = "Zwaluwstaart"
 ROUNDS = 8
-# No validation figure leaves, so the last round is kept, and it shows any difference.
+# No validation metric leaves, so the last round is kept, and it shows any difference.
 POLICY = OPEN_POLICY | {"min_patients": 2}
 
 

@@ -83,7 +83,7 @@ def test_from_an_invitation_to_a_report_through_a_killed_server(tmp_path):
         resumed = federation.coordinator("run", "resume", "3", "--wait", ok=False)
         assert "north has withdrawn" in resumed.stderr.splitlines()[-1]
         told = federation.hospital("north", "audit").stdout
-        assert "a change to the model" in told
+        assert "a model update" in told
         assert "The log is intact" in told
 
     home = federation.site("north")
