@@ -99,7 +99,7 @@ def trained_every_tensor(run):
 @pytest.mark.parametrize(
     "network", ["segresnet", "dynunet", "monai-unet", "attention-unet", "swin-unetr"]
 )
-def test_each_of_monais_networks_trains_and_predicts(sites, network):
+def test_each_of_monais_networks_trains_predicts_and_is_finetuned(sites, network, tmp_path):
     small = {"depths": [1] * 4, "window_size": 2} if network == "swin-unetr" else {}
     training = {"network": network, "arguments": small, "spacing_mm": 8}
     run = sites.run(tiny_study(1, training=training, quantisation_step=0))
@@ -107,6 +107,8 @@ def test_each_of_monais_networks_trains_and_predicts(sites, network):
     model = fedheart.load_model(run.model)
     assert model.plan.networks["segmenter"].kind == network and model.has_dropout
     assert model.predict(a_scan(sites)).uncertainty.max() > 0
+    fedheart.finetune(run.model, sites.data["east"], tmp_path / "own.safetensors", steps=1)
+    assert fedheart.load_model(tmp_path / "own.safetensors").plan.networks == model.plan.networks
 
 
 def test_the_pages_network_and_loss_train(sites, install):

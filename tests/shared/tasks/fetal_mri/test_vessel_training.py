@@ -199,3 +199,11 @@ def test_workers_train_both_networks_on_labels_that_the_site_propagated(site, tm
     }
     assert learner.stage(3).workers and moved == FOUR_STAGES["joint"]
     assert set(site.glob("cache/*/*")) == cached
+
+
+def test_a_named_network_and_loss_serve_every_stage_of_the_segmenter(site):
+    training = SMALL | {"network": "dynunet", "loss": "dice"}
+    learner = learner_of(site, training=training)
+    assert learner.plan.networks["segmenter"].kind == "dynunet"
+    assert {s.loss for s in learner.plan.stages if "segmenter" in s.trains} == {"dice"}
+    assert train_every_stage(learner)["segmentation"] == {"segmenter"}
