@@ -34,11 +34,12 @@ class Pretrained:
 
     @property
     def summary(self) -> str:
+        names = (own.removeprefix(f"{SEGMENTER}.") for own in self.used.values())
+        layers = dict.fromkeys(name.removeprefix("network.").partition(".")[0] for name in names)
         unused = f" Not used: {_some(list(self.unused))}." if self.unused else ""
         return (
             f"Used {len(self.used)} of the starting file's {len(self.used) + len(self.unused)} "
-            f"tensors: {_some(list(self.used))}.{unused} The segmenter's other {len(self.fresh)} "
-            "start from the seed."
+            f"tensors, for {_some(list(layers))}.{unused}"
         )
 
     @property

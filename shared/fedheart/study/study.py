@@ -78,7 +78,7 @@ class Study(Settings):
     protocol: str = Field("", max_length=4000)
     """How the sites draw their contours, in words. The model file repeats it."""
     baselines: bool = False
-    """Whether each site also trains alone, to see what the federation gained it."""
+    """Whether each site also trains a local model, to see what the federation gained it."""
     subgroups: Subgroups | None = None
     """By column, the values on which sites report, in place of the task's. No other leaves."""
     evaluation_only: bool = False

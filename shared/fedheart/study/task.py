@@ -10,7 +10,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedheart.core.config import Settings, unknown
 from fedheart.core.errors import FedheartError
@@ -59,10 +59,10 @@ class Task:
     objectives: Mapping[str, str] = field(default_factory=OBJECTIVES.copy)
     """By name, each a `fedheart.training.objective.Objective`: a stage's examples and loss."""
     clinic: Clinic = field(default_factory=Clinic)
-    """Measurements, and the figures and reports made from them."""
+    """Measurements, and the metrics and reports made from them."""
     phantoms: str | None = None
     """A function with the arguments of `write_phantoms`."""
-    demo: Mapping[str, Any] = field(default_factory=dict)
+    demo: Mapping[str, object] = field(default_factory=dict)
     """The study of `fedheart demo`, apart from `task`."""
     demo_patients: int = 12
     """At each of the demo's hospitals."""
