@@ -89,7 +89,7 @@ def test_every_task_can_be_fine_tuned(site, tmp_path):
 def test_a_model_that_no_round_beats_is_kept(model, hospital, monkeypatch):
     falling = itertools.count(0, -1)
     monkeypatch.setattr(
-        "fedheart.training.Learner.validate", lambda *_: {"a": {SCORE: next(falling)}}
+        "fedheart.training.learner.Learner.validate", lambda *_: {"a": {SCORE: next(falling)}}
     )
     result = fedheart.finetune(model, hospital, model.with_name("ours"), steps=4)
     (old_card, old), (card, new) = read_model(model), read_model(model.with_name("ours"))
