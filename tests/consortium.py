@@ -13,12 +13,15 @@ from flwr.proto.node_pb2 import NodeInfo
 from flwr.supercore.task_identity import TaskIdentity
 
 from fedheart.federation.protocol import codec, wire
+from fedheart.federation.secure_aggregation.keys import fingerprint
+from fedheart.federation.secure_aggregation.participant import identity_of
 from fedheart.federation.summary import Summary
 from fedheart.models.model_file import read_model
 from fedheart.models.networks import layout_of
 from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart_client.app import app as client_app
+from fedheart_client.identity import signing_key
 from fedheart_server.app import app as server_app
 from fedheart_server.run_folder import RunFolder
 from tests.federation import OPEN_POLICY
@@ -153,6 +156,12 @@ class Consortium:
             "compute": {"device": "cpu"},
         }
         (self.sites[name] / "site.toml").write_text(tomli_w.dumps(settings))
+
+    def pin(self, **policy):
+        """Have every site pin the keys of all."""
+        keys = {name: identity_of(signing_key(folder)) for name, folder in self.sites.items()}
+        for name in self.sites:
+            self.configure(name, peers={n: fingerprint(key) for n, key in keys.items()}, **policy)
 
     def create(self, study, initial_model=None, atlases=None):
         self.current = RunFolder.create(

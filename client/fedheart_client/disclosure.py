@@ -1,22 +1,25 @@
-"""Which patients a metric may cover, so that subtracting metrics singles no one out.
-
-A total over 20 patients, and the same total after one opts out, differ by that patient's value.
-So the site keeps its patients in groups of at least its minimum, which split but never merge,
-and a metric covers whole groups only. Any difference of metrics is then made of whole groups.
-"""
+"""The groups of patients that a site's metrics cover. `federation.pooling.groups` says why."""
 
 import hashlib
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Collection, Mapping
 from pathlib import Path
+
+from pydantic import Field
 
 from fedheart.core.metric_sums import MetricSums, Rows, sums_of
 from fedheart.core.store import Stored, read_record, write_record
-from fedheart.metrics.names import SUBGROUP
+from fedheart.federation.pooling.groups import FAMILIES, Family, Groups, History, family_of
+from fedheart.federation.protocol.codes import Code, Refusal
 
 
 class Reported(Stored):
     groups: list[list[str]]
+    """The local groups for scores."""
+    history: History = History()
+    members: dict[str, str] = Field(default_factory=dict)
+    diagnoses: Groups | None = None
+    geometry: list[list[str]] | None = None
+    """These two are absent where one set of groups served for everything."""
 
 
 class Disclosure:
@@ -26,40 +29,48 @@ class Disclosure:
         name = hashlib.sha256(bytes(data.resolve())).hexdigest()[:16]
         self._path = site / "reported" / f"{name}.json"
         self._minimum = minimum
-        self._groups = read_record(Reported, self._path).groups if self._path.exists() else []
 
     def covered(self, patients: Collection[str]) -> list[str]:
-        """Those of `patients` on whom a metric may leave: all, where nothing has changed."""
-        present, minimum = set(patients), self._minimum
-        if minimum == 1:
-            return sorted(present)
-        # Newcomers wait until they are enough for a group of their own.
-        new = sorted(present.difference(*self._groups))
-        groups = [new] if len(new) >= minimum else []
-        for group in self._groups:
-            kept = [patient for patient in group if patient in present]
-            # Those who are missing take others with them, until they too make a group.
-            kept = kept[: max(len(group) - minimum, 0)] if kept != group else []
-            groups += [kept, sorted(set(group) - set(kept))] if len(kept) >= minimum else [group]
-        if groups != self._groups:
-            write_record(self._path, Reported(groups=groups))
-            self._groups = groups
-        covered = sorted(p for group in groups if present.issuperset(group) for p in group)
-        return covered if len(covered) >= minimum else []
+        """Those of `patients` whose mean geometry may leave: all, if nothing has changed."""
+        stored = self._stored()
+        groups = Groups(local=stored.geometry or [])
+        covered = groups.cover_locally(patients, self._minimum)
+        if groups.local != stored.geometry:
+            write_record(self._path, stored.model_copy(update={"geometry": groups.local}))
+        return covered
 
     def sums(self, rows: Rows) -> MetricSums:
-        """The metrics that may leave, from each patient's own."""
+        """The metrics that may leave in the clear, from each patient's own."""
+        before, after = self.read(), self.read()
         names = {name for row in rows.values() for name in row}
-        holders = {name: [patient for patient in rows if name in rows[patient]] for name in names}
+        covered: dict[str, list[str]] = {}
+        for family in FAMILIES:
+            holders = {
+                n: [p for p in rows if n in rows[p]] for n in names if family_of(n) == family
+            }
+            covered |= after[family].cover_all_locally(holders, self._minimum)
+        self.replace(before, after)
+        return sums_of({name: rows[p][name]} for name in covered for p in covered[name])
 
-        def turn(name: str) -> tuple[str, int, str]:
-            """Earlier metrics split the groups, so subgroups wait, and come a column at a time."""
-            column = name.split("/")[1] if name.startswith(SUBGROUP) else ""
-            return column, -len(holders[name]), name
+    def read(self) -> dict[Family, Groups]:
+        stored = self._stored()
+        scores = Groups(local=stored.groups, history=stored.history, members=stored.members)
+        return {"scores": scores, "diagnoses": stored.diagnoses or Groups()}
 
-        # Metrics of the same patients, such as a table's row, must also cover the same.
-        covered = cache(self.covered)
-        sums: MetricSums = {}
-        for name in sorted(names, key=turn):
-            sums |= sums_of({name: rows[p][name]} for p in covered(tuple(holders[name])))
-        return sums
+    def replace(self, before: Mapping[Family, Groups], after: Mapping[Family, Groups]) -> None:
+        """Store `after`, which was worked out from `before`, ahead of anything that rests on it."""
+        if (now := self.read()) == after:
+            return
+        if now != before:
+            raise Refusal(Code.ROUND_USED, "Another run has reported on these patients meanwhile.")
+        scores = after["scores"]
+        fields = {"groups": scores.local, "history": scores.history, "members": scores.members}
+        stored = self._stored().model_copy(update={**fields, "diagnoses": after["diagnoses"]})
+        write_record(self._path, stored)
+
+    def _stored(self) -> Reported:
+        stored = read_record(Reported, self._path) if self._path.exists() else Reported(groups=[])
+        if stored.diagnoses is None:
+            apart = {"diagnoses": Groups(local=stored.groups), "geometry": stored.groups}
+            return stored.model_copy(update=apart)
+        return stored

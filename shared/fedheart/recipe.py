@@ -88,6 +88,8 @@ class StagePlan(Record):
     """Numbers that only its objective knows, such as the weights of its losses."""
     validations: PositiveInt = 8
     """How many times in the stage the global model is scored on validation patients."""
+    fold: PositiveInt | None = None
+    """In a cross-validation, the fold whose patients it holds out."""
 
     def validates_after(self, rounds_done: int) -> bool:
         """Whether the model after so many rounds is a candidate. The last always is."""

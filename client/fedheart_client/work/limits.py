@@ -68,6 +68,7 @@ def check_limits(policy: Policy, rounds: int, hours: float, needed_gb: float = 0
 def check_request(request: ModelRequest, run: SiteRun) -> None:
     require(run.plan_sha256 in (None, plan_sha256(request.plan)), "changed the run's plan")
     exchanges = sum(stage.rounds + 1 for stage in request.plan.stages) + 2
+    exchanges += request.study.folds or 0
     require(run.answers < 1.1 * exchanges + SPARE_ANSWERS, "asked for more rounds than planned")
     tested = run.tested_model in (None, request.model.digest)
     require(tested, "asked for more after the test, which is taken once")

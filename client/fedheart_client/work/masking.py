@@ -13,7 +13,7 @@ from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import Ticket
 from fedheart.federation.protocol.secure import Advert, Adverts, Answer, Notes, Receipts
 from fedheart.federation.secure_aggregation import keys
-from fedheart.federation.secure_aggregation.participant import Participant, identity_of
+from fedheart.federation.secure_aggregation.participant import Participant
 from fedheart.federation.secure_aggregation.summation import Circle
 from fedheart.federation.site_records import RunFiles
 from fedheart_client.identity import signing_key
@@ -65,7 +65,7 @@ class Masking:
             write_record(self._path, held)
         return held.participant.advert(signing_key(self._site))
 
-    def answer(self, request: SumRequest, policy: Policy) -> tuple[Summed, bytes]:
+    def answer(self, request: SumRequest) -> tuple[Summed, bytes]:
         prompt, signer = request.prompt, signing_key(self._site)
         held = self._held(request.ticket.model_copy(update={"step": "train"}))
         if held is None or request.ticket.step != prompt.step:
@@ -74,7 +74,6 @@ class Masking:
         before = participant.model_copy()
         answer: Answer
         if isinstance(prompt, Adverts):
-            _require_pinned(prompt, identity_of(signer), policy)
             answer = participant.share(prompt, signer)
             self._join(held.ticket, Circle(prompt.adverts).session)
         elif isinstance(prompt, Notes):
@@ -91,6 +90,14 @@ class Masking:
             write_record(self._path, held)
         return Summed(ticket=request.ticket, answer=answer), payload
 
+    def in_sum(self, ticket: Ticket, receipts: Receipts) -> tuple[Layout, list[str]]:
+        """What the round trains, and the identities of the sites that `receipts` name."""
+        held = self._held(ticket.model_copy(update={"step": "train"}))
+        if held is None or held.participant.adverts is None:
+            raise Refusal(Code.ROUND_USED)
+        adverts = Circle(held.participant.adverts.adverts).adverts
+        return held.layout, [a.identity for n, a in adverts.items() if n in receipts.signatures]
+
     def _held(self, ticket: Ticket) -> _Round | None:
         with suppress(FileNotFoundError, Damaged):
             held = read_record(_Round, self._path)
@@ -106,15 +113,3 @@ class Masking:
         if last and (last.stage, last.round) >= (now.stage, now.round):
             raise Refusal(Code.ROUND_USED)
         write_record(self._joined, now)
-
-
-def _require_pinned(prompt: Adverts, own: str, policy: Policy) -> None:
-    if policy.peers is None:
-        return
-    found = {keys.fingerprint(a.identity) for a in prompt.adverts if a.identity != own}
-    if strangers := sorted(found - set(policy.peers.values())):
-        raise Refusal(
-            Code.UNKNOWN_PEER,
-            f"The round has a site with the fingerprint {strangers[0]}, which is not in "
-            "policy.peers. Add it only if that hospital itself confirms it.",
-        )

@@ -1,15 +1,17 @@
 """What a site keeps ready between the requests of one run: its cases, its model and its record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
 
 from fedheart.core.store import Allowance
+from fedheart.data.cases import Case
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.site_records import RunFiles, SiteRun
 from fedheart.models.hardware import pick_devices
 from fedheart.models.networks import layout_of
+from fedheart.study.folds import split_for
 from fedheart.study.plan import Plan
 from fedheart.training.cohort import Cohort
 from fedheart.training.ddp import DdpGroup
@@ -44,6 +46,9 @@ class RunState:
         """The learner's last model update, and what rounding left out of it."""
         self.allowance = Allowance()
         self._learner: Learner | None = None
+        self._selected: tuple[int | None, Set[str]] | None = None
+        self.examples_by_diagnosis: dict[int, dict[str, int]] = {}
+        """By stage, how many training patients gave the classifier an example."""
         self._own_model: OwnModel | None = None
         self._other_hours: float | None = None
         study, dataset = study_id(setting.study), setting.dataset_name
@@ -57,19 +62,34 @@ class RunState:
     def cohort(self) -> Cohort:
         return open_cohort(self.setting)
 
-    @property
-    def learner(self) -> Learner:
-        if self._learner is None:
+    def cases(self, fold: int | None) -> list[Case]:
+        """The cohort's, in the splits that they have in this fold or for the final model."""
+        if (folds := self.setting.study.folds) is None:
+            return self.cohort.cases
+        return [split_for(case, fold, folds) for case in self.cohort.cases]
+
+    def select(self, *, fold: int | None, without: Set[str] = frozenset()) -> Learner:
+        """Make `learner` one on a fold's cases, `without` some patients. Its weights are any."""
+        if self._learner is None or self._selected != (fold, without):
             assert self.plan is not None
+            self.release()
+            whole, cases = self.cohort, [c for c in self.cases(fold) if c.patient not in without]
             ddp = DdpGroup(self.devices, self.files.work / "team") if self.devices[1:] else None
             self._learner = Learner(
                 self.plan,
-                self.cohort,
+                whole.with_cases(cases),
                 self.device,
                 federation=self.setting.study.federation,
                 memory_gb=self.setting.max_memory_gb,
                 ddp=ddp,
             )
+            self._selected = fold, without
+        return self._learner
+
+    @property
+    def learner(self) -> Learner:
+        """The one that was last selected."""
+        assert self._learner is not None
         return self._learner
 
     @property
@@ -111,7 +131,7 @@ class RunState:
 
     def note_patients(self) -> None:
         """Before they are used, so that no crash can lose the fact."""
-        cohort, before = self.cohort, self.record.patients
+        cohort, before = self.cohort.with_cases(self.cases(None)), self.record.patients
         used = {s: tuple(sorted(cohort.patients(s).union(before.get(s, ())))) for s in SPLITS}
         with self.recording():
             self.update(patients=used, left_out=dict(cohort.left_out))

@@ -9,8 +9,10 @@ from fedheart.core.store import Groups
 from fedheart.federation.operations.train import Trained, TrainingStatistics, TrainRequest
 from fedheart.federation.protocol import codec
 from fedheart_client.policy import Policy
+from fedheart_client.work import diagnoses
 from fedheart_client.work.computing import Computed
 from fedheart_client.work.run_state import RunState
+from fedheart_client.work.to_pool import reported
 
 STATE_BYTES_PER_WEIGHT = 8
 """A momentum and the error feedback. Adam has half as much again."""
@@ -24,10 +26,10 @@ def train(
     weights = run.models.receive(request, payload, run.layout)
     if request.study.baselines and (ticket.stage, ticket.round) == (0, 0):
         run.own_model.starts_from(weights)
-    run.learner.load(weights)
+    diagnoses.select(run, request, weights, policy)
     metrics: MetricSums = {}
     if stage.validates_after(ticket.round):
-        metrics = run.disclosure(policy).sums(run.learner.validate(ticket.stage))
+        metrics = reported(run, request, run.learner.validate(ticket.stage), policy)
     statistics, update = None, b""
     state: Groups = {}
     if (

@@ -47,7 +47,8 @@ def print_results(run: Run, *, as_json: bool = False) -> None:
             ((name, s.get("dice"), s.get("hd95_mm")) for name, s in structures.items()),
         )
     else:
-        print("There is no test score: no site had enough test patients to report one.")
+        print("There is no test score: too few test patients could be reported on.")
+    print(run.summary().denominator())
     if results.get("baselines"):
         _print_baselines(results["baselines"])
     if note := run.status().message:

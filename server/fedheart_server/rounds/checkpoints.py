@@ -49,6 +49,9 @@ class Progress(Stored):
     chosen_rounds: dict[str, int] = Field(default_factory=dict)
     history: list[RoundSummary] = Field(default_factory=list)
     epsilon_spent: dict[str, float] = Field(default_factory=dict)
+    diagnoses: tuple[str, ...] | None = None
+    """Those that the classifier has been trained on, where the sites counted them."""
+    folds_tested: int = 0
     wire_bytes: int = 0
     float32_bytes: int = 0
     seconds: float = 0

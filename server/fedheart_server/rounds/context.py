@@ -38,8 +38,8 @@ class RunContext:
             log.warning("%s", self._damage)
         known = self.resumed.progress.fingerprints if self.resumed else {}
         self.manager = SiteManager(grid, folder.id, self.study, enrolled, known)
-        self.remark: str | None = None
-        """A note that is not kept in checkpoints."""
+        self.remarks: list[str] = []
+        """Notes that are not kept in checkpoints."""
         self._status, self._page = Status(folder, self.manager), LivePage(folder)
         self._progress: Progress | None = None
 
@@ -55,7 +55,7 @@ class RunContext:
     @property
     def note(self) -> str | None:
         """What the coordinator should know of a run that goes on."""
-        return " ".join(filter(None, [self._damage, self.progress.note, self.remark])) or None
+        return " ".join(filter(None, [self._damage, self.progress.note, *self.remarks])) or None
 
     def announce(self, activity: str) -> None:
         self._status.announce(activity, self.progress, self.note)

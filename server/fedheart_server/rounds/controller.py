@@ -10,9 +10,11 @@ from fedheart.federation.protocol import codec
 from fedheart_server.rounds.aggregation import output_tensors
 from fedheart_server.rounds.checkpoints import Progress, State
 from fedheart_server.rounds.context import RunContext, Stopped
+from fedheart_server.rounds.denominators import forecast
 from fedheart_server.rounds.exchange import Exchange
 from fedheart_server.rounds.finishing import finish
 from fedheart_server.rounds.first_weights import builder
+from fedheart_server.rounds.folds import keep_first_weights
 from fedheart_server.rounds.planning import first_model
 from fedheart_server.rounds.training import train
 from fedheart_server.run_folder import RunFolder
@@ -53,7 +55,8 @@ class RunController:
         plan, layout, weights = first.plan, first.layout, first.weights
         progress = Progress(plan=plan, layout=layout, fingerprints={}, model=codec.digest(weights))
         progress.fingerprints = manager.fingerprints  # No copy, as late joiners are added to it.
-        progress.note = " ".join(filter(None, [left_out(study), first.note])) or None
+        notes = left_out(study), first.note, forecast(study, manager.fingerprints)
+        progress.note = " ".join(filter(None, notes)) or None
         if study.evaluation_only:
             progress.stage = len(plan.stages)
         else:
@@ -61,5 +64,6 @@ class RunController:
         run.follow(progress)
         run.account()
         state = State(progress, weights)
+        keep_first_weights(run, state)
         run.checkpoints.save(state)
         return state

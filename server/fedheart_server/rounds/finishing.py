@@ -1,38 +1,29 @@
 """What follows training: calibration, the model file, baselines, the test and the report."""
 
 import logging
-from typing import NamedTuple
+from statistics import fmean
 
-from flwr.app import ArrayRecord, ConfigRecord
 from pydantic import JsonValue
 
 from fedheart.core.files import write_atomically
-from fedheart.core.metric_sums import MetricSums, pool
-from fedheart.federation.operations.evaluate import CALIBRATE, TEST, EvaluateRequest
+from fedheart.federation.operations.evaluate import CALIBRATE
 from fedheart.federation.operations.local_training import TRAIN_LOCALLY
-from fedheart.federation.protocol.messages import ModelRef, Ticket
-from fedheart.federation.summary import Results
-from fedheart.models.calibration import without_local
+from fedheart.federation.summary import Results, Summary
+from fedheart.models.calibration import UNTRAINED, untrained_diagnoses, without_local
 from fedheart.models.model_file import read_model, save_model
 from fedheart.models.out_of_distribution import calibration_of
 from fedheart.reports.run import write_report
 from fedheart.study.origin import Origin
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.context import RunContext
-from fedheart_server.rounds.exchange import Exchange
+from fedheart_server.rounds.evaluating import Metadata, evaluate
 from fedheart_server.rounds.local_training import train_locally
 from fedheart_server.rounds.planning import read_template
 from fedheart_server.rounds.reporting import summary_of
-from fedheart_server.rounds.strategy import CompressedStrategy
 
 log = logging.getLogger(__name__)
 
-
-class Metadata(NamedTuple):
-    """What a model file holds beside its plan and its weights."""
-
-    calibration: dict[str, float]
-    provenance: dict[str, JsonValue]
+USELESS_DICE = 0.3
 
 
 def finish(run: RunContext, state: State) -> None:
@@ -47,20 +38,39 @@ def finish(run: RunContext, state: State) -> None:
     if TRAIN_LOCALLY.used_by(study):
         _train_baselines(run)
     run.announce("testing")
-    site_sums = _evaluate(run, state, step=TEST.step, metadata=metadata)
+    scores = evaluate(run, state, "test", metadata)
     run.account()
-    hand_out_bytes = 4 * progress.layout.size * len(site_sums)
-    summary = summary_of(study, progress, run.manager.members, site_sums, hand_out_bytes)
+    summary = summary_of(study, progress, run.manager.members, scores)
+    run.remarks += _doubts(summary)
     write_atomically(folder.summary, summary.model_dump_json(indent=2))
     run.announce("writing the report")
     write_report(summary, folder.report, run.note)
 
 
+def _doubts(summary: Summary) -> list[str]:
+    """A run that ends with a useless model must not look like any other."""
+    dice = summary.test.mean_dice
+    if dice is None and (last := summary.history[-1].validation if summary.history else {}):
+        known = [moments.mean for name, moments in last.items() if name.startswith("dice/")]
+        dice = fmean(known) if known else None
+    if dice is not None and dice < USELESS_DICE:
+        return [
+            f"The model is of no use: its mean Dice is {dice:.2f}. Have each site run `fedheart "
+            "site check`, and train for longer or at another learning rate."
+        ]
+    each = summary.test.structures
+    missed = [name for name in summary.plan.learnt if each[name]["dice"] == 0]
+    return [f"The model never found {', '.join(missed)}."] if missed else []
+
+
 def _calibrate(run: RunContext, state: State) -> Metadata:
     progress, plan = state.progress, state.progress.plan
     run.announce("calibrating")
-    site_sums = _evaluate(run, state, step=CALIBRATE.step, metadata=Metadata({}, {}))
-    validation = pool(site_sums.values())
+    untrained = untrained_diagnoses(plan, progress.diagnoses)
+    if untrained:
+        names = ", ".join(key.removeprefix(UNTRAINED) for key in untrained)
+        run.remarks.append(f"Too few training patients have {names}, so the model never gives it.")
+    validation = evaluate(run, state, "calibrate", Metadata(untrained)).pooled
     provenance: dict[str, JsonValue] = {
         "run": run.folder.id,
         "study": run.study.model_dump(mode="json"),
@@ -73,7 +83,7 @@ def _calibrate(run: RunContext, state: State) -> Metadata:
     if plan.consortium.inherited:
         earlier = Origin.of(read_model(run.folder.initial_model)[0].provenance)
         provenance["earlier"] = earlier.model_dump(mode="json")
-    return Metadata(calibration_of(plan, validation), provenance)
+    return Metadata(calibration_of(plan, validation) | untrained, provenance)
 
 
 def _train_baselines(run: RunContext) -> None:
@@ -92,31 +102,5 @@ def _train_baselines(run: RunContext) -> None:
 
     sites = run.manager.admitted.intersection(progress.contributors)
     if unfinished := train_locally(run.manager, progress, sites, tick):
-        run.remark = f"{', '.join(unfinished)} did not finish training alone."
-        log.warning("%s", run.remark)
-
-
-def _evaluate(
-    run: RunContext, state: State, *, step: str, metadata: Metadata
-) -> dict[str, MetricSums]:
-    """Each site's metric sums of the chosen model."""
-    manager, strategy = run.manager, CompressedStrategy(run.manager, state)
-    request = EvaluateRequest(
-        ticket=Ticket(run=run.folder.id, step=step),
-        study=run.study,
-        plan=state.progress.plan,
-        model=ModelRef(digest=state.progress.model),
-        calibration=metadata.calibration,
-        provenance=metadata.provenance,
-    )
-    config = ConfigRecord({"request": request.model_dump_json()})
-    exchange = Exchange(
-        manager,
-        request.ticket,
-        configure=lambda: strategy.configure_evaluate(0, ArrayRecord(), config, manager.grid),
-        screen=strategy.screen,
-    )
-    exchange.run(run.tick)
-    means = strategy.aggregate_evaluate(0, exchange.replies.values())
-    log.info("%s: %d metrics from %s.", step, len(means), ", ".join(exchange.replies))
-    return strategy.site_sums
+        run.remarks.append(f"{', '.join(unfinished)} did not finish training alone.")
+        log.warning("%s", run.remarks[-1])

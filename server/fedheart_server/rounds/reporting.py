@@ -1,15 +1,15 @@
 """A run's summary, and the page that shows it while it goes."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 
-from fedheart.core.metric_sums import MetricSums, pool
-from fedheart.federation.summary import Results, SiteSummary, Summary, Traffic
+from fedheart.federation.summary import Privacy, Results, SiteSummary, Summary, Traffic
 from fedheart.metrics.baselines import Baselines, comparison
 from fedheart.reports.run import Standing, write_progress
 from fedheart.study.study import Study
 from fedheart_server.rounds.checkpoints import Progress
+from fedheart_server.rounds.denominators import Scores, left_out
 from fedheart_server.run_folder import RunFolder
 
 PAGE_INTERVAL_S = 3
@@ -21,22 +21,24 @@ def summary_of(
     study: Study,
     progress: Progress,
     sites: Iterable[str],
-    site_sums: Mapping[str, MetricSums] | None = None,
-    hand_out_bytes: int = 0,
+    scores: Scores | None = None,
 ) -> Summary:
-    """`site_sums` are the sites' test metrics, which a run that is going does not have."""
-    plan, tested, baselines = progress.plan, site_sums or {}, None
-    pooled = pool(tested.values())
-    if study.baselines and site_sums is not None:
+    """`scores` are those of the test, which a run that is going does not have."""
+    plan, baselines, sites = progress.plan, None, list(sites)
+    pooled, tested = (scores.pooled, scores.own) if scores else ({}, {})
+    if study.baselines and scores:
         compared = {site: comparison(plan, sums) for site, sums in tested.items()}
         baselines = Baselines(sites=compared, all_sites=comparison(plan, pooled))
+    hand_out_bytes = 4 * progress.layout.size * len(scores.patients) if scores else 0
     return Summary(
         study=study,
         plan=plan,
         rounds=0 if study.evaluation_only else plan.main_stage.rounds,
         chosen_rounds=progress.chosen_rounds,
-        weights_sha256=None if site_sums is None else progress.model,
+        weights_sha256=progress.model if scores else None,
         test=Results.of(pooled, plan.structures),
+        left_out=tuple(left_out(study, sites, progress.fingerprints, scores)) if scores else (),
+        privacy=Privacy(secure_aggregation=bool(study.privacy.secure_aggregation)),
         sites={
             site: SiteSummary(
                 fingerprint=progress.fingerprints.get(site),

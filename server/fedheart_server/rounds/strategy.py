@@ -26,6 +26,7 @@ from fedheart_server.rounds import aggregation
 from fedheart_server.rounds.aggregation import Update
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.exchange import Exchange, Tick
+from fedheart_server.rounds.pooling import PooledResult
 from fedheart_server.rounds.site_manager import SiteManager
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,11 @@ class CompressedStrategy(Strategy):
         self.rule = ServerRule(self.settings)
         self.site_sums: dict[str, MetricSums] = {}
         """By site, from the replies that were last aggregated."""
+        self.site_patients: dict[str, int] = {}
+        self.pooled: PooledResult | None = None
+        """The round's validation, where it came through a secure sum."""
+        self.diagnoses: tuple[str, ...] | None = None
+        """The only ones that sites are asked to train."""
         self.site_seconds: dict[str, float] = {}
         self._metric_names = metric_names(self.plan)
         self._sizes: dict[str, Size] = {}
@@ -71,6 +77,7 @@ class CompressedStrategy(Strategy):
                 keep=progress.best.model if progress.best else None,
                 accepted=progress.accepted.get(site),
                 seed=int.from_bytes(hashlib.sha256(entropy).digest()[:7]),
+                diagnoses=self.diagnoses,
             )
             yield self.manager.message(site, request, payload)
 
@@ -166,7 +173,8 @@ class CompressedStrategy(Strategy):
         return payload
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
-        self._read(replies)
+        answers = self._read(replies).items()
+        self.site_patients = {s: r.patients for s, (r, _) in answers if isinstance(r, Evaluated)}
         return MetricRecord({name: m.mean for name, m in pool(self.site_sums.values()).items()})
 
     def _read(self, replies: Iterable[Message]) -> dict[str, tuple[Reply | Declined, bytes]]:
@@ -181,12 +189,14 @@ class CompressedStrategy(Strategy):
         return answers
 
     def _select_model(self) -> None:
-        progress = self.progress
-        scores = {site: sums[SCORE] for site, sums in self.site_sums.items() if SCORE in sums}
+        progress, pooled = self.progress, self.pooled
+        # Sums over the same sites can be compared, as one site's are.
+        by_site = {" ".join(pooled.sites): pooled.metrics} if pooled else self.site_sums
+        scores = {site: sums[SCORE] for site, sums in by_site.items() if SCORE in sums}
         candidate = Candidate(model=progress.model, round=progress.round, scores=scores)
         if not self.trains or scores:
             progress.best = select(progress.best, candidate)
-        validation = pool(self.site_sums.values())
+        validation = pool(by_site.values())
         progress.history[-1] = progress.history[-1].model_copy(update={"validation": validation})
 
 

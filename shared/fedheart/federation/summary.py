@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedheart import __version__
 from fedheart.core.config import Record
@@ -39,6 +39,31 @@ class Results(Record):
             structures={s: {m: mean(m, s) for m in METRICS + MISTAKES} for s in structures},
             figures=sums,
         )
+
+
+class LeftOutPatients(Record):
+    """Test patients who are not behind the pooled result."""
+
+    reason: Literal["site-absent", "not-scored", "withheld"]
+    site: str | None
+    """Unknown where a secure sum hides it."""
+    patients: int | None
+    """Unknown for a site that never answered."""
+
+    def describe(self) -> str:
+        who = f"{'Any' if self.patients is None else self.patients} at {self.site or 'all sites'}"
+        return f"{who}: {_WHY[self.reason]}."
+
+
+_WHY = {
+    "site-absent": "the site was not there for the test",
+    "not-scored": "they opted out, or their files had gone or could not be read",
+    "withheld": "too few to report, or too few to hide their difference from an earlier result",
+}
+
+
+class Privacy(Record):
+    secure_aggregation: bool
 
 
 class RoundSummary(Record):
@@ -82,12 +107,29 @@ class Summary(Record):
     weights_sha256: str | None = None
     test: Results
     """Pooled over the sites."""
+    left_out: tuple[LeftOutPatients, ...] = ()
+    privacy: Privacy
     sites: dict[str, SiteSummary]
     history: tuple[RoundSummary, ...]
     baselines: Baselines | None = None
     epsilon_spent: dict[str, float] = Field(default_factory=dict)
     traffic: Traffic
     seconds: float
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_privacy(cls, values: dict[str, object]) -> dict[str, object]:
+        """What the run used is what its study says."""
+        study = Study.model_validate(values.get("study"))
+        used = Privacy(secure_aggregation=bool(study.privacy.secure_aggregation))
+        return {"privacy": used, **values}
+
+    def denominator(self) -> str:
+        """In sentences, who is behind the test result and who is not."""
+        how = f"each tested in one of {self.study.folds} folds" if self.study.folds else "unseen"
+        said = f"The test result rests on {self.test.patients or 0} patients, {how}."
+        others = " ".join(each.describe() for each in self.left_out)
+        return f"{said} Left out: {others}" if others else f"{said} No one was left out."
 
 
 def latest_score(history: Sequence[RoundSummary]) -> tuple[str, Moments] | None:

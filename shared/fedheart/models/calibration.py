@@ -16,9 +16,12 @@ from fedheart.core.metric_sums import Row, sums_of
 if TYPE_CHECKING:
     from fedheart.data.scans import Scan
     from fedheart.study.clinic import Calibration, Clinic, Columns
+    from fedheart.study.plan import Plan
     from fedheart.study.quality import Level
 
 LOCAL = "local/"
+UNTRAINED = "untrained/"
+"""Before a diagnosis that too few patients had, and that the model therefore never gives."""
 FEWEST_PATIENTS = 5
 SPACING_MARGIN = 1.25
 """How far a voxel's side may lie outside those of the calibration's scans, as a factor."""
@@ -78,6 +81,23 @@ def for_exam(calibration: Calibration, qc: Level, protocol: Protocol) -> dict[st
 def without_local(calibration: Calibration) -> dict[str, float]:
     """What still holds when the model goes to another hospital."""
     return {key: value for key, value in calibration.items() if not key.startswith(LOCAL)}
+
+
+def untrained_diagnoses(plan: Plan, trained: Sequence[str] | None) -> dict[str, float]:
+    """For a model's calibration. With None, all count as trained."""
+    left_out = () if trained is None else (name for name in plan.diagnoses if name not in trained)
+    return {UNTRAINED + name: 1.0 for name in left_out}
+
+
+def among_trained(
+    probabilities: Mapping[str, float] | None, calibration: Calibration
+) -> dict[str, float] | None:
+    """A classifier's answer, over the diagnoses that it was trained on."""
+    known = {k: p for k, p in (probabilities or {}).items() if UNTRAINED + k not in calibration}
+    if len(known) == len(probabilities or ()):
+        return known or None
+    total = sum(known.values())
+    return {name: p / total for name, p in known.items()} if total else None
 
 
 def _errors(clinic: Clinic, references: Sequence[Reference]) -> dict[str, float]:

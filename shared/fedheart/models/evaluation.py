@@ -262,7 +262,9 @@ def _row(
         )
         # Were such a patient left out, failing to segment them would pay.
         if probabilities or model.classify(_reference_features(model, comparisons, columns)):
-            named = max(classes, key=probabilities.__getitem__) if probabilities else NO_ANSWER
+            named = (
+                max(probabilities, key=probabilities.__getitem__) if probabilities else NO_ANSWER
+            )
             row |= {
                 confusion(recorded, name): float(name == named) for name in (*classes, NO_ANSWER)
             }

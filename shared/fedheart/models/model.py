@@ -1,7 +1,7 @@
 """A trained model, ready to use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from torch import nn
 from fedheart.core.errors import FedheartError
 from fedheart.core.weights import TEMPLATE, Weights
 from fedheart.data.scans import Scan, read_scan
+from fedheart.models.calibration import among_trained
 from fedheart.models.dropout import dropout_layers
 from fedheart.models.hardware import pick_device
 from fedheart.models.inference import Prediction, segment
@@ -57,7 +58,8 @@ class Model:
             scan = read_scan(Path(scan))
         scan = scan.blanked()
         view = view_of(scan, self.plan, self.template)
-        return segment(self.networks, self.plan, scan, view, samples or self.plan.samples)
+        found = segment(self.networks, self.plan, scan, view, samples or self.plan.samples)
+        return replace(found, diagnosis=among_trained(found.diagnosis, self.calibration))
 
     def segmentation(self, prediction: Prediction, phase: str | None) -> Segmentation:
         """A prediction as the task's clinic takes it. `phase` is that of a scan of one frame."""
@@ -79,7 +81,8 @@ class Model:
         if features is None or CLASSIFIER not in self.networks:
             return None
         logits = self.networks[CLASSIFIER].eval()(torch.tensor(features, device=self.device)[None])
-        return dict(zip(self.plan.diagnoses, logits[0].softmax(0).tolist(), strict=True))
+        chances = dict(zip(self.plan.diagnoses, logits[0].softmax(0).tolist(), strict=True))
+        return among_trained(chances, self.calibration)
 
 
 def load_model(path: str | PathLike[str], device: str = "auto") -> Model:

@@ -36,6 +36,7 @@ def save_model(
     provenance: Mapping[str, Any],
     calibration: Mapping[str, float],
 ) -> None:
+    plan = plan.without_folds()
     card = ModelCard(plan=plan, provenance=dict(provenance), calibration=dict(calibration))
     metadata = {
         "format_version": FORMAT_VERSION,

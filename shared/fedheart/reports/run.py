@@ -101,15 +101,16 @@ def _cards(summary: Summary) -> Iterator[Card]:
     if worst := comparisons.worst_site(summary):
         yield "Worst site", mean_text(summary.sites[worst].test.figures[MEAN_DICE]), worst
     if summary.test.patients:
-        yield "Test patients", str(summary.test.patients), "unseen until the end"
+        yield "Test patients", str(summary.test.patients), "unseen by the model that was scored"
     if not summary.test.figures and (scored := latest_score(summary.history)):
         yield "Validation score", mean_text(scored[1]), scored[0]
 
 
 def _sums(summary: Summary) -> Table:
+    own = [(name, site.test) for name, site in summary.sites.items()]
     rows = tuple(
         (site, name, str(moments.n), f"{moments.sum:.10f}", f"{moments.sum_sq:.10f}")
-        for site, found in summary.sites.items()
-        for name, moments in found.test.figures.items()
+        for site, found in [*own, (comparisons.ALL_SITES, summary.test)]
+        for name, moments in found.figures.items()
     )
     return Table("Sums", ("Site", "Metric", "Patients", "Sum", "Sum of squares"), rows)

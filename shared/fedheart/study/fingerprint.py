@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedheart.core.config import Record
 
@@ -32,6 +32,10 @@ class Fingerprint(Record):
     geometry: Geometry | None
     """Of the training patients; absent if they are too few."""
     device: Literal["cpu", "cuda"]
+    min_patients: PositiveInt | None = None
+    """The site's minimum behind a metric."""
+    reportable: NonNegativeInt | None = None
+    """How many test patients it could report on alone."""
 
 
 def typical(geometries: Sequence[Geometry], weights: Sequence[float]) -> Geometry:

@@ -12,6 +12,7 @@ from fedheart.core.weights import Weights
 from fedheart.recipe import CLASSIFIER, SEGMENTER, Argument, NetworkSpec, Recipe, StagePlan
 from fedheart.study.built_in_networks import DRN, UNET, VNET
 from fedheart.study.fingerprint import Fingerprint, Geometry, typical
+from fedheart.study.folds import in_folds
 from fedheart.study.network import Network
 from fedheart.study.privacy_schedule import DifferentialPrivacy, private_recipe
 from fedheart.study.registries import LOSSES
@@ -98,6 +99,10 @@ class Plan(Recipe):
     def learnt(self) -> tuple[str, ...]:
         """The structures that some site labels. The model never predicts the others."""
         return self.consortium.annotated
+
+    def without_folds(self) -> "Plan":
+        """The plan of the final model."""
+        return _changed(self, stages=tuple(stage for stage in self.stages if stage.fold is None))
 
     def known(self, annotated: Iterable[str], labels: np.ndarray) -> set[str]:
         """The structures that are absent from a frame wherever `labels` do not show them."""
@@ -197,6 +202,8 @@ def plan_for(study: Study, consortium: Consortium) -> Plan:
             patch=kept.patch,
             networks=networks,
         )
+    if study.folds:
+        recipe = _changed(recipe, stages=in_folds(recipe.stages, study.folds))
     return Plan(
         **dict(recipe),
         task=study.task,

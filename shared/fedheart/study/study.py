@@ -79,6 +79,9 @@ class Study(Settings):
     """How the sites draw their contours, in words. The model file repeats it."""
     baselines: bool = False
     """Whether each site also trains a local model, to see what the federation gained it."""
+    """Whether each site also trains alone, to see what the federation gained it."""
+    folds: int | None = Field(None, ge=2, le=10)
+    """Cross-validation: every patient is tested once, and the final model trains on them all."""
     subgroups: Subgroups | None = None
     """By column, the values on which sites report, in place of the task's. No other leaves."""
     evaluation_only: bool = False
@@ -103,6 +106,8 @@ class Study(Settings):
             raise ValueError("diagnoses: name at least two classes, or none")
         if self.evaluation_only and self.baselines:
             raise ValueError("baselines: an evaluation trains nothing, so leave them out")
+        if self.folds and (self.baselines or self.evaluation_only or self.privacy.epsilon):
+            raise ValueError("folds go with no baselines, evaluation or privacy.epsilon: omit one")
         if self.origin and not self.evaluation_only:
             raise ValueError("origin: only an evaluation has one")
         if self.atlases and not self.task_record.atlases:

@@ -24,7 +24,8 @@ class ClassificationObjective:
 
     def __init__(self, model: Model, stage: StagePlan, cohort: Cohort) -> None:
         self.model = model
-        training = _measured(model, cohort, "train").values()
+        measured = _measured(model, cohort, "train")
+        training, self.trained_on = measured.values(), set(measured)
         self.validation = _measured(model, cohort, "validation")
         self.patients = len(training)
         examples = [(features, name) for name, both in training for features in both]

@@ -1,8 +1,10 @@
 """A site's usable cases, as training asks for them."""
 
 from collections.abc import Callable, Iterable, Mapping, Set
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -50,6 +52,12 @@ class Cohort:
         if facts is None:
             cases, facts, unusable = check_cases(cases, self.cache)
         self.cases, self.facts, self.left_out = list(cases), dict(facts), [*left_out, *unusable]
+
+    def with_cases(self, cases: Iterable[Case]) -> Self:
+        """The same cohort on some of its cases, or with other splits."""
+        other = copy(self)
+        other.cases = list(cases)
+        return other
 
     def split(self, name: str) -> list[Case]:
         return [case for case in self.cases if case.split == name]

@@ -41,6 +41,13 @@ class OnPatches(Protocol):
 
 
 @runtime_checkable
+class NamesPatients(Protocol):
+    """An objective that some training patients give no example."""
+
+    trained_on: set[str]
+
+
+@runtime_checkable
 class TakesOnePatient(Protocol):
     def focus(self, patient: str) -> None:
         """Make `loss` depend on this training patient's data, and on no other's."""

@@ -40,10 +40,19 @@ def _try_plugins(run: RunState, study: Study, policy: Policy) -> None:
 
 
 def _fingerprint(run: RunState, policy: Policy) -> Fingerprint:
-    covered = run.disclosure(policy).covered(run.cohort.patients("train"))
+    disclosure, study, cases = run.disclosure(policy), run.setting.study, run.cohort.cases
+    covered = disclosure.covered(run.cohort.patients("train"))
+    tested = {case.patient for case in cases if study.folds or case.split == "test"}
     reportable = run.cohort.fingerprint(run.device, set(covered))
     enough = max(policy.min_patients, policy.min_training_patients)
     diagnosed = reportable.diagnosed_patients if reportable.diagnosed_patients >= enough else 0
     return run.cohort.fingerprint(run.device).model_copy(
-        update={"geometry": reportable.geometry, "diagnosed_patients": diagnosed}
+        update={
+            "geometry": reportable.geometry,
+            "diagnosed_patients": diagnosed,
+            "min_patients": policy.min_patients,
+            "reportable": len(
+                disclosure.read()["scores"].cover_locally(tested, policy.min_patients)
+            ),
+        }
     )

@@ -1,21 +1,26 @@
 """Scoring the run's model on the site's validation or test patients."""
 
 import logging
+from dataclasses import replace
 
 from fedheart.core.files import write_atomically
-from fedheart.core.store import write_record
+from fedheart.core.metric_sums import Rows
+from fedheart.core.store import read_record, write_record
+from fedheart.data.cases import LeftOut
 from fedheart.federation.operations.evaluate import Evaluated, EvaluateRequest
 from fedheart.federation.site_records import PatientResults
 from fedheart.metrics.baselines import paired_metrics
 from fedheart.metrics.subgroups import subgroup_metrics
-from fedheart.models.evaluation import Evaluation
+from fedheart.models.evaluation import Evaluation, by_patient, evaluate
 from fedheart.models.model_file import save_model
 from fedheart.reports.site import site_pages
 from fedheart.study.plan import Plan
 from fedheart_client.policy import Policy
 from fedheart_client.work.cohort import log_left_out
 from fedheart_client.work.computing import Computed, computed_once
+from fedheart_client.work.limits import require
 from fedheart_client.work.run_state import RunState
+from fedheart_client.work.to_pool import reported
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +29,23 @@ def calibrate(
     run: RunState, request: EvaluateRequest, payload: bytes, policy: Policy
 ) -> tuple[Evaluated, bytes]:
     def compute() -> Computed[Evaluated]:
-        run.learner.load(run.models.receive(request, payload, run.layout))
+        run.select(fold=None).load(run.models.receive(request, payload, run.layout))
         return _reply(run, request, _evaluate(run, request, "validation"), policy)
+
+    return computed_once(run, request, policy, Evaluated, compute)
+
+
+def test_fold(
+    run: RunState, request: EvaluateRequest, payload: bytes, policy: Policy
+) -> tuple[Evaluated, bytes]:
+    def compute() -> Computed[Evaluated]:
+        stages, index = request.plan.stages, request.ticket.stage
+        fold = stages[index].fold if index < len(stages) else None
+        require(fold is not None and not run.record.finished, "asked for a fold outside the plan")
+        run.select(fold=fold).load(run.models.receive(request, payload, run.layout))
+        rows = _evaluate(run, request, "test").rows
+        write_record(run.files.results, PatientResults(patients=_fold_rows(run) | rows))
+        return Computed(Evaluated(ticket=request.ticket, figures={}, patients=len(rows)))
 
     return computed_once(run, request, policy, Evaluated, compute)
 
@@ -37,8 +57,9 @@ def test(
 
     def compute() -> Computed[Evaluated]:
         weights = run.models.receive(request, payload, run.layout)
-        run.learner.load(weights)
-        evaluation = _evaluate(run, request, "test")
+        run.select(fold=None).load(weights)
+        folds = request.study.folds
+        evaluation = _of_folds(run, request) if folds else _evaluate(run, request, "test")
         whole = weights | run.cohort.template
         save_model(run.files.model, request.plan, whole, request.provenance, request.calibration)
         _keep_results(run, request.plan, evaluation)
@@ -56,11 +77,30 @@ def _evaluate(run: RunState, request: EvaluateRequest, split: str) -> Evaluation
     return evaluation
 
 
+def _fold_rows(run: RunState) -> Rows:
+    path = run.files.results
+    return read_record(PatientResults, path).patients if path.exists() else {}
+
+
+def _of_folds(run: RunState, request: EvaluateRequest) -> Evaluation:
+    """Each patient as their fold's model scored them. That model is the final one at a site that
+    had no part in training."""
+    cases, rows = run.cohort.cases, _fold_rows(run)
+    if not rows and not run.record.patients_seen:
+        model = replace(run.learner.model, calibration=request.calibration)
+        return evaluate(model, cases, pooled=request.calibration)
+    columns = {patient: own[0].columns for patient, own in by_patient(cases).items()}
+    missed = [LeftOut(p, "No model of their fold scored them.") for p in columns if p not in rows]
+    return Evaluation({p: rows[p] for p in columns if p in rows}, columns, missed)
+
+
 def _reply(
     run: RunState, request: EvaluateRequest, evaluation: Evaluation, policy: Policy
 ) -> Computed[Evaluated]:
-    metrics = run.disclosure(policy).sums(evaluation.rows)
-    return Computed(Evaluated(ticket=request.ticket, figures=metrics))
+    metrics = reported(run, request, evaluation.rows, policy)
+    return Computed(
+        Evaluated(ticket=request.ticket, figures=metrics, patients=len(evaluation.rows))
+    )
 
 
 def _keep_results(run: RunState, plan: Plan, evaluation: Evaluation) -> None:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from fedheart.federation.operations.check import CHECK
-from fedheart.federation.operations.evaluate import CALIBRATE, TEST
+from fedheart.federation.operations.evaluate import CALIBRATE, TEST, TEST_FOLD
 from fedheart.federation.operations.local_training import TRAIN_LOCALLY
 from fedheart.federation.operations.operation import Operation
+from fedheart.federation.operations.pooling import OFFER, POOL
 from fedheart.federation.operations.secure_sum import SUM_STEPS
 from fedheart.federation.operations.train import TRAIN
 
@@ -13,6 +14,9 @@ _IN_ORDER: tuple[Operation[Any, Any], ...] = (
     CHECK,
     TRAIN,
     *SUM_STEPS,
+    OFFER,
+    POOL,
+    TEST_FOLD,
     CALIBRATE,
     TRAIN_LOCALLY,
     TEST,

@@ -22,6 +22,9 @@ class EvaluateRequest(ModelRequest):
 class Evaluated(Reply):
     kind: Literal["evaluated"] = "evaluated"
     figures: MetricSums
+    """Empty under secure aggregation, where they are pooled afterwards."""
+    patients: int = Field(0, ge=0, le=10**7)
+    """How many it scored."""
 
 
 class _Evaluate(Operation[EvaluateRequest, Evaluated]):
@@ -30,7 +33,9 @@ class _Evaluate(Operation[EvaluateRequest, Evaluated]):
     split: str
 
     def breaches(self, request: EvaluateRequest, reply: Evaluated, terms: Terms) -> Iterator[str]:
-        return metric_breaches(reply.figures, request.plan, terms)
+        yield from metric_breaches(reply.figures, request.plan, terms)
+        if reply.figures and request.study.privacy.secure_aggregation:
+            yield "metrics that the study pools in a secure sum"
 
     def approval(self, study: Study, terms: Terms) -> Iterator[str]:
         yield (
@@ -40,7 +45,9 @@ class _Evaluate(Operation[EvaluateRequest, Evaluated]):
         )
 
     def audit(self, reply: Evaluated) -> Iterator[str]:
-        return metrics_sent(reply.figures, self.split)
+        if reply.patients:
+            yield f"the number of {self.split} patients scored ({reply.patients})"
+        yield from metrics_sent(reply.figures, self.split)
 
 
 class Calibrate(_Evaluate):
@@ -49,6 +56,27 @@ class Calibrate(_Evaluate):
 
     def used_by(self, study: Study) -> bool:
         return not study.evaluation_only
+
+
+class FoldTest(_Evaluate):
+    """A site keeps the results of a fold's patients, and reports on all folds at the end."""
+
+    step, split = "fold", "test"
+    handler = "fedheart_client.work.handlers.evaluate:test_fold"
+    patience = Patience.END
+
+    def used_by(self, study: Study) -> bool:
+        return study.folds is not None
+
+    def breaches(self, request: EvaluateRequest, reply: Evaluated, terms: Terms) -> Iterator[str]:
+        if reply.figures:
+            yield "the metrics of one fold"
+
+    def approval(self, study: Study, terms: Terms) -> Iterator[str]:
+        yield (
+            f"The model is trained {(study.folds or 0) + 1} times. Each patient is tested once, in "
+            "one fold, and test patients are trained on in the other folds and for the final model."
+        )
 
 
 class FinalTest(_Evaluate):
@@ -71,4 +99,4 @@ class FinalTest(_Evaluate):
             yield "The same totals for a model that this site trains alone."
 
 
-CALIBRATE, TEST = Calibrate(), FinalTest()
+CALIBRATE, TEST_FOLD, TEST = Calibrate(), FoldTest(), FinalTest()

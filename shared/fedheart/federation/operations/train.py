@@ -26,6 +26,8 @@ class TrainRequest(ModelRequest):
     accepted: NonNegativeInt | None
     """The last round of this stage in which this site's update was used."""
     seed: int = Field(ge=0, lt=2**63)
+    diagnoses: tuple[str, ...] | None = Field(None, max_length=32)
+    """The only ones to train a classifier on, once the sites have found the others too rare."""
 
 
 class TrainingStatistics(Record):
@@ -66,6 +68,8 @@ class Train(Operation[TrainRequest, Trained]):
 
     def breaches(self, request: TrainRequest, reply: Trained, terms: Terms) -> Iterator[str]:
         yield from metric_breaches(reply.figures, request.plan, terms)
+        if reply.figures and request.study.privacy.secure_aggregation:
+            yield "metrics that the study pools in a secure sum"
         if (training := reply.effort) is None:
             return
         privacy = request.study.privacy
@@ -86,6 +90,9 @@ class Train(Operation[TrainRequest, Trained]):
         )
         if not study.privacy.secure_aggregation:
             yield "The coordinator sees this site's update on its own."
+        if study.diagnosis_names and not study.privacy.epsilon:
+            where = "in the sum" if study.privacy.secure_aggregation else "here"
+            yield f"A diagnosis is trained only if {terms.min_patients} patients {where} have it."
         points = [f"{subject}: {text}" for subject, text in protections(study)]
         yield from points or ["The average loss in each round."]
 

@@ -38,7 +38,8 @@ class _Stage:
         training, self.validation = (
             list(filter(self.usable, cohort.split(split))) for split in ("train", "validation")
         )
-        self.patients = len(by_patient(training))
+        self.trained_on = set(by_patient(training))
+        self.patients = len(self.trained_on)
         cases = [*training, *self.validation]
         atlases = [self.subjects.atlas_of(case) for case in cases]
         counts = Counter(atlases[: len(training)])

@@ -11,7 +11,7 @@ from fedheart.core.metric_sums import Rows, sums_of
 from fedheart.data.cases import index_cases
 from fedheart.federation.protocol.codec import digest
 from fedheart.federation.summary import Results
-from fedheart.models.calibration import calibrate_locally, without_local
+from fedheart.models.calibration import UNTRAINED, calibrate_locally, without_local
 from fedheart.models.evaluation import Evaluation, evaluate
 from fedheart.models.model import Model, load_model
 from fedheart.models.model_file import check_free, save_model
@@ -77,10 +77,15 @@ def finetune(
 
     changed, validation = any(chosen.values()), sums_of(())
     if changed:  # The old calibration was measured on other weights.
-        found = scored(replace(adapted, calibration={}), "validation", "Calibrating")
+        retrained = any(CLASSIFIER in s.trains and chosen.get(s.name) for s in plan.stages)
+        rare = {k: v for k, v in start.calibration.items() if k.startswith(UNTRAINED)}
+        rare = {} if retrained else rare
+        found = scored(replace(adapted, calibration=rare), "validation", "Calibrating")
         validation = sums_of(found.rows.values())
         local = calibrate_locally(start.task.clinic, found.references)
-        adapted = replace(adapted, calibration=calibration_of(start.plan, validation) | local)
+        adapted = replace(
+            adapted, calibration=calibration_of(start.plan, validation) | local | rare
+        )
     before = scored(start, "test", "Testing before").rows
     after = scored(adapted, "test", "Testing after").rows if changed else before
     result = _outcome(start, adapted, cohort, chosen, before, after)
