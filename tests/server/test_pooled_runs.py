@@ -217,3 +217,18 @@ def test_folds_test_every_patient_once_on_a_model_that_never_saw_them(small, mon
     }
     assert len(starts) == 1  # Each fold begins from the first weights.
     assert [stage.name for stage in load_model(run.model).plan.stages] == ["segmentation"]
+
+
+def test_in_the_clear_a_site_trains_only_what_it_has_enough_of(small, tmp_path, trained_on):
+    by_site = {
+        "east": "NOR " * 5 + "HCM",
+        "north": "DCM " * 5 + "HCM",
+        "west": "HCM " * 2 + "NOR " * 4,
+    }
+    with_diagnoses(small, tmp_path, by_site)
+    for name in small.sites:
+        small.configure(name, min_patients=5)
+    run = small.run(study(1, secure=False, diagnoses=("NOR", "DCM", "HCM")))
+    used = [{c.columns["diagnosis"] for c in cases} for stage, cases, _ in trained_on if stage]
+    assert set(map(frozenset, used)) == {frozenset({"NOR"}), frozenset({"DCM"})}
+    assert set(load_model(run.model).classify(np.zeros(14, np.float32))) == {"NOR", "DCM"}

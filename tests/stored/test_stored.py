@@ -51,6 +51,9 @@ WITHOUT_A_FILE = {
     f"{SERVER}.link.register:Presence": "a running server writes it anew",
     f"{SERVER}.simulation.folder:SiteSources": "it is part of _Setup",
     f"{CLIENT}.work.masking:_Round": "it holds the secrets of one round",
+    f"{CLIENT}.work.handlers.pooling:_Sum": "it holds the secrets of one sum",
+    f"{CLIENT}.work.to_pool:ToPool": "it waits for one sum, which goes without the site if it must",
+    f"{CLIENT}.work.diagnoses:_Trained": "it is of one round, and written anew with each",
 }
 
 

@@ -10,7 +10,7 @@ from fedheart.core.metric_sums import pool
 from fedheart.federation.operations.evaluate import EvaluateRequest
 from fedheart.federation.operations.pooling import Subject
 from fedheart.federation.protocol.messages import ModelRef, Ticket
-from fedheart_server.rounds.checkpoints import State
+from fedheart_server.rounds.checkpoints import Progress, State
 from fedheart_server.rounds.context import RunContext
 from fedheart_server.rounds.denominators import Scores
 from fedheart_server.rounds.exchange import Exchange
@@ -26,6 +26,14 @@ class Metadata:
 
     calibration: dict[str, float] = field(default_factory=dict)
     provenance: dict[str, JsonValue] = field(default_factory=dict)
+
+
+def trained_diagnoses(progress: Progress) -> list[str] | None:
+    """Those that the sites counted together, or else that any of them had enough of alone."""
+    if progress.diagnoses is not None:
+        return list(progress.diagnoses)
+    stated = [progress.fingerprints[site].diagnoses for site in progress.contributors]
+    return None if None in stated else [name for own in stated for name in own or ()]
 
 
 def score(run: RunContext, state: State, ticket: Ticket, metadata: Metadata) -> Scores:

@@ -16,7 +16,7 @@ from fedheart.reports.run import write_report
 from fedheart.study.origin import Origin
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.context import RunContext
-from fedheart_server.rounds.evaluating import Metadata, evaluate
+from fedheart_server.rounds.evaluating import Metadata, evaluate, trained_diagnoses
 from fedheart_server.rounds.local_training import train_locally
 from fedheart_server.rounds.planning import read_template
 from fedheart_server.rounds.reporting import summary_of
@@ -66,7 +66,7 @@ def _doubts(summary: Summary) -> list[str]:
 def _calibrate(run: RunContext, state: State) -> Metadata:
     progress, plan = state.progress, state.progress.plan
     run.announce("calibrating")
-    untrained = untrained_diagnoses(plan, progress.diagnoses)
+    untrained = untrained_diagnoses(plan, trained_diagnoses(progress))
     if untrained:
         names = ", ".join(key.removeprefix(UNTRAINED) for key in untrained)
         run.remarks.append(f"Too few training patients have {names}, so the model never gives it.")

@@ -7,7 +7,7 @@ from fedheart.federation.protocol.messages import Ticket
 from fedheart.models.calibration import untrained_diagnoses
 from fedheart_server.rounds.checkpoints import State
 from fedheart_server.rounds.context import RunContext
-from fedheart_server.rounds.evaluating import Metadata, score
+from fedheart_server.rounds.evaluating import Metadata, score, trained_diagnoses
 
 _FIRST = "first-weights.npz"
 
@@ -25,7 +25,8 @@ def close_fold(run: RunContext, state: State) -> bool:
         return False
     run.announce(f"testing fold {fold}")
     ticket = Ticket(run=run.folder.id, step=TEST_FOLD.step, stage=progress.stage - 1)
-    score(run, state, ticket, Metadata(untrained_diagnoses(progress.plan, progress.diagnoses)))
+    untrained = untrained_diagnoses(progress.plan, trained_diagnoses(progress))
+    score(run, state, ticket, Metadata(untrained))
     first = read_arrays(Stored, run.folder.checkpoints / _FIRST)[1]["weights"]
     state.weights = {tensor.name: first[tensor.name] for tensor in progress.layout.tensors}
     progress.model, progress.folds_tested = codec.digest(state.weights), fold

@@ -1,7 +1,6 @@
 """Scores of exams by quality verdict and by split. They stay at the site."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from fedheart.core.metric_sums import sums_of
 from fedheart.federation.summary import Results
@@ -14,13 +13,13 @@ from fedheart.study.plan import Plan
 Groups = Mapping[str, Sequence[ExamScore]]
 
 
-def quality_summary(plan: Plan, exams: Sequence[ExamScore]) -> dict[str, Any]:
+def quality_summary(plan: Plan, exams: Sequence[ExamScore]) -> dict[str, object]:
     """As `evaluate --json` gives it."""
-    summary: dict[str, Any] = {"exams": len(exams)}
+    summary: dict[str, object] = {"exams": len(exams)}
     for qc, own in _by_quality(exams).items():
         scores = Results.of(sums_of(exam.scores for exam in own), plan.learnt)
-        summary[qc] = {"exams": len(own), "share": len(own) / len(exams)}
-        summary[qc] |= scores.model_dump(include={"mean_dice", "structures"})
+        counts = {"exams": len(own), "share": len(own) / len(exams)}
+        summary[qc] = counts | scores.model_dump(include={"mean_dice", "structures"})
     summary["per_exam"] = [
         {"name": exam.name, "patient": exam.patient, "mean_dice": exam.scores.get(MEAN_DICE)}
         | exam.quality._asdict()

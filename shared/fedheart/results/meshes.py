@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy import ndimage
@@ -81,9 +81,16 @@ def _stl_name(structure: str) -> str:
     return f"{safe_name(structure)}.stl"
 
 
+class ViewerPart(TypedDict):
+    name: str
+    colour: str
+    vertices: list[float]
+    faces: list[int]
+
+
 @dataclass(frozen=True)
 class Viewer:
-    parts: list[dict[str, Any]]
+    parts: list[ViewerPart]
     """Each structure's name, colour and mesh, about the middle of them all."""
     oriented: bool
     """Whether the meshes' axes are the body's right, front and top."""
@@ -104,7 +111,7 @@ def viewer(pixels: Pixels, scene: Scene, colours: Mapping[str, str]) -> Viewer |
     turned = {name: mesh.vertices_mm @ turn.T for name, mesh in meshes.items()}
     every = np.vstack(list(turned.values()))
     middle = (every.min(axis=0) + every.max(axis=0)) / 2
-    parts = [
+    parts: list[ViewerPart] = [
         {
             "name": name,
             "colour": colours[name],

@@ -36,6 +36,8 @@ class Fingerprint(Record):
     """The site's minimum behind a metric."""
     reportable: NonNegativeInt | None = None
     """How many test patients it could report on alone."""
+    diagnoses: tuple[str, ...] | None = None
+    """Without secure aggregation, the study's that the minimum of its training patients have."""
 
 
 def typical(geometries: Sequence[Geometry], weights: Sequence[float]) -> Geometry:

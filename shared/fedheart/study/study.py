@@ -79,7 +79,6 @@ class Study(Settings):
     """How the sites draw their contours, in words. The model file repeats it."""
     baselines: bool = False
     """Whether each site also trains a local model, to see what the federation gained it."""
-    """Whether each site also trains alone, to see what the federation gained it."""
     folds: int | None = Field(None, ge=2, le=10)
     """Cross-validation: every patient is tested once, and the final model trains on them all."""
     subgroups: Subgroups | None = None

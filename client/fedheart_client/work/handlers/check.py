@@ -1,5 +1,7 @@
 """Saying what data the site has."""
 
+from collections import Counter
+
 from fedheart.federation.operations.check import Checked, CheckRequest
 from fedheart.study.fingerprint import Fingerprint
 from fedheart.study.plan import likely_plan
@@ -28,7 +30,8 @@ def answer(
     fingerprint = _fingerprint(run, policy)
     if request.study.privacy.epsilon is not None:
         # A private plan follows from neither the scans' geometry nor the diagnoses, so they stay.
-        fingerprint = fingerprint.model_copy(update={"geometry": None, "diagnosed_patients": 0})
+        kept = {"geometry": None, "diagnosed_patients": 0, "diagnoses": None}
+        fingerprint = fingerprint.model_copy(update=kept)
     return Checked(ticket=request.ticket, fingerprint=fingerprint), b""
 
 
@@ -50,9 +53,18 @@ def _fingerprint(run: RunState, policy: Policy) -> Fingerprint:
         update={
             "geometry": reportable.geometry,
             "diagnosed_patients": diagnosed,
+            "diagnoses": None if study.privacy.secure_aggregation else _common(run, policy),
             "min_patients": policy.min_patients,
             "reportable": len(
                 disclosure.read()["scores"].cover_locally(tested, policy.min_patients)
             ),
         }
     )
+
+
+def _common(run: RunState, policy: Policy) -> tuple[str, ...]:
+    study = run.setting.study
+    training = {case.patient: case.columns for case in run.cases(None) if case.split == "train"}
+    names = study.diagnosis_names
+    counts = Counter(study.task_record.diagnosis_of(each, names) for each in training.values())
+    return tuple(name for name in names if counts[name] >= policy.min_patients)
