@@ -29,7 +29,7 @@ class Gate:
     dataset: str | None = None
 
     def release(self, reply: Reply, payload: bytes, policy: Policy) -> RecordDict:
-        assert self.request is not None and self.dataset is not None
+        assert self.request is not None
         operation = OPERATIONS[self.request.ticket.step]
         if not isinstance(reply, operation.reply):
             raise Blocked("The gate held back a reply of another operation.")
@@ -37,8 +37,9 @@ class Gate:
         reply = operation.reply.model_validate_json(wire.REPLY.dump_json(reply, warnings="error"))
         for rule in _breaches(self.request, reply, payload, policy):
             raise Blocked(f"The gate held back a reply with {rule}.")
-        # The hospital may have withdrawn while the round was under way.
-        Studies(self.site).require_approval(self.request.study, self.dataset, policy)
+        if operation.needs_approval:  # The hospital may have withdrawn during the round.
+            assert self.dataset is not None
+            Studies(self.site).require_approval(self.request.study, self.dataset, policy)
         return self._leave(reply, payload)
 
     def decline(self, code: Code) -> RecordDict:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fedheart_client.work.run_state import RunState
 
 RUNS_KEPT = 4
-"""At one site. A run that was stopped never says so."""
+"""At one site. A server that is killed never says that its run has ended."""
 
 _states: defaultdict[Path, dict[str, RunState]] = defaultdict(dict)
 """By site and run, the latest last. Only a cache: a stock SuperNode finds it empty each time."""
@@ -33,6 +33,15 @@ def answer(
     if operation.ends_run:
         forget(setting.site, setting.run)
     return answered
+
+
+def acknowledge(site: Path, request: Request) -> tuple[Reply, bytes]:
+    """Answer an operation that needs no approval."""
+    operation = OPERATIONS[request.ticket.step]
+    require(isinstance(request, operation.request), "sent a ticket of the wrong kind")
+    if operation.ends_run:
+        forget(site, request.ticket.run)
+    return resolve_name(operation.handler)(site, request)
 
 
 def load_handlers() -> None:

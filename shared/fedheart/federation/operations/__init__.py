@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedheart.federation.operations.check import CHECK
+from fedheart.federation.operations.ending import END
 from fedheart.federation.operations.evaluate import CALIBRATE, TEST, TEST_FOLD
 from fedheart.federation.operations.local_training import TRAIN_LOCALLY
 from fedheart.federation.operations.operation import Operation
@@ -20,6 +21,7 @@ _IN_ORDER: tuple[Operation[Any, Any], ...] = (
     CALIBRATE,
     TRAIN_LOCALLY,
     TEST,
+    END,
 )
 OPERATIONS = {operation.step: operation for operation in _IN_ORDER}
 """By a ticket's step, in the order of a run."""

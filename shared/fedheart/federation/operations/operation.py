@@ -47,6 +47,8 @@ class Operation(ABC, Generic[Q, A]):
     """The members include sites that only evaluate. The chosen are named with each exchange."""
     patience = Patience.ROUND
     ends_run = False
+    needs_approval = True
+    """Without it, the handler gets only the site's folder and the request, and no data."""
 
     def used_by(self, study: Study) -> bool:
         """A site refuses an operation that its approved study does not use."""

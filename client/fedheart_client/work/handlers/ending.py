@@ -1,0 +1,15 @@
+"""Hearing that a run has ended. This needs no approval, so it reads no data."""
+
+import logging
+from pathlib import Path
+
+from fedheart.federation.operations.ending import EndNoted, EndNotice
+from fedheart_client.studies import Studies
+
+log = logging.getLogger(__name__)
+
+
+def answer(site: Path, request: EndNotice) -> tuple[EndNoted, bytes]:
+    Studies(site).end(request.study)
+    log.info("Study %r: its run has %s.", request.study.name, request.state)
+    return EndNoted(ticket=request.ticket), b""
