@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from fedheart.study.clinic import Clinic, Segmentation
 
 
+ONE_SAMPLE = (
+    "The model draws one sample, and it takes several to tell a failed segmentation. Train it with "
+    "`samples` of 4 or more."
+)
+
+
 class Judgement(NamedTuple):
     quality: Quality
     findings: Findings
@@ -64,6 +70,8 @@ def control_quality(
     concerns += concerns_of(model, predictions)
     if not model.has_dropout:
         concerns.append(Concern("check", NO_DROPOUT))
+    elif any(len(each.sample_voxels) < 2 for each in predictions):
+        concerns.append(Concern("check", ONE_SAMPLE))
     concerns += [concern for check in model.task.clinic.checks for concern in check(evidence)]
     return quality_of(concerns)
 

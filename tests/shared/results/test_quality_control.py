@@ -190,3 +190,9 @@ def test_agreement_is_the_samples_pairwise_dice():
     shared, sizes = sum((a & b).sum() for a, b in pairs), sum(a.sum() + b.sum() for a, b in pairs)
     assert found.agreement(["lv"]) == pytest.approx(2 * shared / sizes, abs=1e-4)
     assert found.agreement(["rv"]) is None
+
+
+def test_a_model_with_no_samples_to_compare_does_not_pass(verdict, tmp_path):
+    model = replace(MODEL, plan=MODEL.plan.model_copy(update={"samples": 1}))
+    (result,) = fedheart.predict(model, [save_cine(tmp_path / "a.nii")], tmp_path / "out").results
+    assert result.qc == "check" and "one sample" in result.qc_reasons[0]

@@ -82,7 +82,6 @@ def test_samples_that_disagree_do_not_pass():
     assert quality(sampled(without(truth, "spine"), 0.8)).qc == "fail"
     assert quality(sampled(chest(), 0.97)).qc == "pass"
     assert quality(sampled(chest(), 0.97, heart=0.85)).qc == "fail"
-    assert quality(replace(sampled(chest(), 1, samples=1), shared_voxels=None)).qc == "check"
 
 
 @pytest.mark.parametrize(

@@ -91,12 +91,6 @@ def known_view(evidence: Evidence) -> Iterator[Concern]:
 def samples_agree(evidence: Evidence) -> Iterator[Concern]:
     exam = EchoExam.of(evidence)
     scan, expected = exam.scan, exam.reading.expected
-    if scan.sample_voxels is not None and len(scan.sample_voxels) == 1:
-        yield Concern(
-            "check",
-            "The model draws one sample, and it takes several to tell a wrong plane. Train it "
-            "with `samples` of 4 or more.",
-        )
     for frame in exam.frames:
         if (pooled := scan.agreement(expected, [frame])) is None:
             continue
