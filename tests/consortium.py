@@ -23,6 +23,7 @@ from fedheart.tasks import get_task
 from fedheart_client.app import app as client_app
 from fedheart_client.identity import signing_key
 from fedheart_server.app import app as server_app
+from fedheart_server.privacy_default import resolve_privacy
 from fedheart_server.run_folder import RunFolder
 from tests.federation import OPEN_POLICY
 
@@ -46,7 +47,8 @@ def phantom_data(tmp_path_factory, names=("east", "north", "west"), patients=3):
     return folders
 
 
-def tiny_study(rounds=3, *, training=None, diagnoses=(), name="study", **federation):
+def tiny_study(rounds=3, *, training=None, diagnoses=(), name="study", secure=False, **federation):
+    """It runs in the clear, unless `secure` is true, or None for the default."""
     return Study(
         task="cmr",
         name=name,
@@ -55,6 +57,7 @@ def tiny_study(rounds=3, *, training=None, diagnoses=(), name="study", **federat
         diagnoses=diagnoses,
         training=TINY_TRAINING | (training or {}),
         federation=federation,
+        privacy={"secure_aggregation": secure},
     )
 
 
@@ -164,6 +167,7 @@ class Consortium:
             self.configure(name, peers={n: fingerprint(key) for n, key in keys.items()}, **policy)
 
     def create(self, study, initial_model=None, atlases=None):
+        study = resolve_privacy(study, enrolled=self.sites)
         self.current = RunFolder.create(
             self.folder / f"run-{next(self._numbers)}", study, initial_model, atlases
         )

@@ -129,8 +129,12 @@ class Federation:
         wait_until(lambda: self.online() >= set(names))
 
     def start_run(self, study, initial_model=None):
-        """Queue a study, given as the values of its file, and return its RunFolder."""
-        return Queue(self.server).add(Study(**study), initial_model)
+        """Queue a study, given as the values of its file, and return its RunFolder.
+
+        It runs in the clear unless it says otherwise. `coordinator("run", "start")` does not.
+        """
+        privacy = {"secure_aggregation": False} | study.get("privacy", {})
+        return Queue(self.server).add(Study(**study | {"privacy": privacy}), initial_model)
 
     def coordinator(self, *arguments, **options):
         """Run a `fedheart server` or `fedheart run` command."""

@@ -9,6 +9,7 @@ from typing import Literal
 from fedheart.core.errors import FedheartError
 from fedheart.core.store import Stored, read_record, write_record
 from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import Request
 from fedheart.federation.site_records import RunFiles
 from fedheart.study.study import Study
 from fedheart_client.audit import AuditLog, Event
@@ -21,8 +22,12 @@ MAX_PENDING = 100
 def study_id(study: Study) -> str:
     """Changes with any setting, so an approval covers exactly what was shown.
 
-    Defaults are left out, or a release that adds a setting would void every approval.
+    Defaults are left out, or a release that adds a setting would void every approval. So is
+    secure aggregation that is off, whether a study says that or was stored without the key.
     """
+    if study.privacy.secure_aggregation is False:
+        privacy = study.privacy.model_copy(update={"secure_aggregation": None})
+        study = study.model_copy(update={"privacy": privacy})
     return hashlib.sha256(study.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
 
@@ -30,7 +35,8 @@ class StudyRecord(Stored):
     id: str
     study: Study
     dataset: str
-    state: Literal["pending", "approved", "withdrawn"] = "pending"
+    state: Literal["pending", "approved", "withdrawn", "ended"] = "pending"
+    """One that has ended was never approved, and its run is over."""
     by_policy: bool = False
     first_seen: datetime
 
@@ -77,13 +83,23 @@ class Studies:
                 if run.study_id == record.id:
                     shutil.rmtree(RunFiles(self._site, run.id).work, ignore_errors=True)
 
-    def require_approval(self, study: Study, dataset: str, policy: Policy) -> None:
+    def end(self, study: Study) -> None:
+        """Its run is over, so it waits for no decision. It is pending again if that resumes."""
+        path = self._path(study_id(study))
+        if path.exists() and (record := read_record(StudyRecord, path)).state == "pending":
+            self._write(record.model_copy(update={"state": "ended"}))
+
+    def require_approval(
+        self, study: Study, dataset: str, policy: Policy, request: Request | None = None
+    ) -> None:
         """Refuse `study` unless it is approved on `dataset`. A new one is filed as pending."""
         name = study_id(study)
         record = read_record(StudyRecord, self._path(name)) if self._path(name).exists() else None
         if record and record.state == "withdrawn":
             raise Refusal(Code.WITHDRAWN)
         automatic = policy.approval == "automatic"
+        if record and record.state == "ended":
+            record = None
         if not record or record.dataset != dataset or (record.by_policy and not automatic):
             if sum(other.state == "pending" for other in self.list()) >= MAX_PENDING:
                 raise Refusal(

@@ -133,6 +133,7 @@ class Coordinator:
             atlases: Their folder, for a task that needs them.
             **settings: Keys of the study, which override it: `rounds=20`.
         """
+        from fedheart_server.privacy_default import resolve_privacy
         from fedheart_server.run import Run
         from fedheart_server.study_input import source_of, study_and_model, study_values
 
@@ -145,6 +146,7 @@ class Coordinator:
             evaluate=evaluate,
         )
         folder = Path(atlases).expanduser() if atlases else None
+        chosen = resolve_privacy(chosen, enrolled=self._joined())
         return Run(self._queue().add(chosen, model, folder).path)
 
     def run(self, name: str | int | None = None) -> "Run":
@@ -170,12 +172,21 @@ class Coordinator:
         """The invited sites without which `run` would begin."""
         return self._queue().not_awaited(run.study)
 
+    def describe_privacy(self, run: "Run") -> str:
+        """Whether `run` has secure aggregation, why not, and what a round then needs."""
+        from fedheart_server.privacy_default import privacy_notice
+
+        return privacy_notice(run.study, enrolled=self._joined())
+
     def holds_up(self, run: "Run") -> bool:
         """Whether `run` is in this queue, and cannot go on because the server is down."""
         return run.path.parent == self._home.runs and run.status().live and not self.is_running()
 
     def _open(self) -> ServerHome:
         return ServerHome.open(self.path)
+
+    def _joined(self) -> list[str]:
+        return [site.name for site in self.sites() if site.state == "joined"]
 
     def _queue(self) -> "Queue":
         from fedheart_server.queue import Queue

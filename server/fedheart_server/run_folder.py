@@ -13,6 +13,7 @@ from fedheart.core.files import write_atomically
 from fedheart.core.store import Damaged, Stored, read_record, write_record
 from fedheart.core.versions import other_format
 from fedheart.federation.protocol.codes import Code
+from fedheart.reports.halt import halt_page
 from fedheart.study.study import Study
 
 INITIAL_MODEL_NAME = "initial.safetensors"
@@ -40,6 +41,8 @@ class RunStatus(Stored):
     sites: dict[str, Code | None] = Field(default_factory=dict)
     """For each site, what is wrong, if anything. `Code.words` says it plainly."""
     message: str | None = None
+    warning: str | None = None
+    """Why a finished run's model should not be used as it is."""
     updated: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -77,6 +80,7 @@ class RunFolder:
             raise FedheartError(f"{path} is not a run's folder: it has no run.json.")
         record = read_record(RunRecord, path / "run.json")
         self.path, self.id, self.study, self.created = path, record.id, record.study, record.created
+        self.record = path / "run.json"
         self.model = path / "model.safetensors"
         self.pooled_model = path / "pooled.safetensors"
         self.report = path / "report.html"
@@ -105,10 +109,11 @@ class RunFolder:
         """Make a queued run. It starts from the weights in `initial_model`, if that is given."""
         if cls.exists(path):
             raise FedheartError(f"{path} already holds a run. Choose another folder.")
+        from fedheart_server.privacy_default import resolve_privacy
         from fedheart_server.rounds.planning import adopt_atlases, adopt_model, check_study
         from fedheart_server.rounds.rule_check import adopt_rule
 
-        study = adopt_atlases(adopt_rule(study), atlases, path / TEMPLATE_NAME)
+        study = adopt_atlases(adopt_rule(resolve_privacy(study)), atlases, path / TEMPLATE_NAME)
         if initial_model or study.federation.initial_model or study.evaluation_only:
             study = adopt_model(study, initial_model, path / INITIAL_MODEL_NAME)
         check_study(study, model=path / INITIAL_MODEL_NAME if initial_model else None)
@@ -144,6 +149,7 @@ class RunFolder:
     def end(self, state: Literal["stopped", "failed", "finished"], message: str | None) -> None:
         self._reserve.unlink(missing_ok=True)
         self.update(state=state, message=message, activity="", waiting_for=(), seconds_left=None)
+        halt_page(self.report)
 
     def fail(self, message: str) -> None:
         self.end("failed", message)

@@ -22,6 +22,8 @@ def approve(
     site = site_of(folder)
     record = site.study(study)
     print(site.describe(record), flush=True)
+    if record.state == "ended":
+        tell("Its run has ended. An approval counts if the coordinator resumes it.")
     if not yes:
         tell("Approve this study? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):

@@ -51,10 +51,12 @@ def start(
         atlases=atlases,
     )
     tell(f"Queued run {run.name}, in {run.path}.")
+    tell(coordinator.describe_privacy(run))
     if absent := coordinator.sites_not_awaited(run):
         tell(
             f"Invited and not yet joined: {', '.join(absent)}. The run does not wait for them, "
-            "as it would for `sites` under [federation]. They can take part from a later round."
+            "or count them towards secure aggregation, as it would for `sites` under [federation]. "
+            "They can take part from a later round."
         )
     _show(run, folder, wait=wait, as_json=as_json)
 

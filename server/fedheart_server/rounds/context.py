@@ -55,7 +55,8 @@ class RunContext:
     @property
     def note(self) -> str | None:
         """What the coordinator should know of a run that goes on."""
-        return " ".join(filter(None, [self._damage, self.progress.note, *self.remarks])) or None
+        kept = self._progress.note if self._progress else None
+        return " ".join(filter(None, [self._damage, kept, *self.remarks])) or None
 
     def announce(self, activity: str) -> None:
         self._status.announce(activity, self.progress, self.note)
@@ -73,7 +74,7 @@ class RunContext:
         self.checkpoints.complete()
         if self.folder.stop_requested:
             raise Stopped
-        self._status.waiting_for(awaited)
+        self._status.waiting_for(awaited, self.note)
         if self._progress and self._page.due:
             self._page.show(self._so_far())
 

@@ -46,7 +46,7 @@ class RunController:
 
     def _begin(self) -> State:
         run, manager, study = self._run, self._run.manager, self._run.study
-        run.folder.update(activity="checking the sites")
+        run.folder.update(activity="checking the sites", message=run.note)
         check = Exchange(manager, manager.check, configure=tuple)
         with builder() as build:
             check.run(run.tick)

@@ -166,7 +166,7 @@ class Exchange:
         return Turnout(
             sites=codes.total(),
             stated=self._settings.quorum,
-            secure=manager.study.privacy.secure_aggregation,
+            secure=bool(manager.study.privacy.secure_aggregation and TRAIN.used_by(manager.study)),
             withdrawn=codes[Code.WITHDRAWN],
             without_examples=codes[Code.NO_EXAMPLES],
             out_of_budget=codes[Code.BUDGET_SPENT] if begun else 0,

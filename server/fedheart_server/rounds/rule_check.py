@@ -13,8 +13,9 @@ def adopt_rule(study: Study) -> Study:
     A site cannot tell that of a rule that it lacks, and its approval must cover it.
     """
     server = ServerRule(study.federation)
+    summed = study.privacy.secure_aggregation and not study.evaluation_only
     for name, rule in server.rules.items():
-        if study.privacy.secure_aggregation and not rule.works_on_secure_sum:
+        if summed and not rule.works_on_secure_sum:
             raise FedheartError(
                 f"The rule {name} needs the sites' single model updates, which secure aggregation "
                 "hides. Choose fedavgm, fedavg or fedprox, or set privacy.secure_aggregation to "

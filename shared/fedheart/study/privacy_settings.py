@@ -19,8 +19,12 @@ Delta = Annotated[float, Field(ge=1e-12, le=0.01)]
 
 
 class PrivacySettings(Settings):
-    secure_aggregation: bool = False
-    """Whether the coordinator sees only the sum of the sites' model updates."""
+    secure_aggregation: bool | None = None
+    """Whether the coordinator sees only the sum of the sites' model updates and metrics.
+
+    Unstated, it is settled when a run is queued: on with three training sites or more. In a run
+    that is already stored, unstated means off.
+    """
 
     epsilon: Epsilon | None = None
     """Turns on differential privacy: the most that the study may spend at each site."""
@@ -40,15 +44,17 @@ class PrivacySettings(Settings):
     def check(self, study: "Study") -> None:
         """Raise a ValueError where the rest of `study` asks for what these protections forbid."""
         federation = study.federation
-        trainers = len(set(federation.sites) - set(federation.evaluate_only))
-        if self.secure_aggregation and federation.sites and not MIN_SITES <= trainers <= MAX_SITES:
+        named, scorers = set(federation.sites), set(federation.evaluate_only)
+        summed = len(named | scorers if study.evaluation_only else named - scorers)
+        if self.secure_aggregation and named and not MIN_SITES <= summed <= MAX_SITES:
+            kind = "sites" if study.evaluation_only else "sites that train"
             raise ValueError(
-                f"secure aggregation needs {MIN_SITES} to {MAX_SITES} sites that train, and the "
-                f"study has {trainers}: change the sites, or turn it off"
+                f"secure aggregation needs {MIN_SITES} to {MAX_SITES} {kind}, and the "
+                f"study has {summed}: change the sites, or turn it off"
             )
-        if study.evaluation_only and (self.epsilon or self.secure_aggregation):
+        if study.evaluation_only and self.epsilon:
             raise ValueError(
-                "privacy protects training, which an evaluation has none of: remove it"
+                "privacy.epsilon protects training, which an evaluation has none of: remove it"
             )
         if self.epsilon and study.diagnoses:
             raise ValueError(f"diagnoses: {NO_CLASSIFIER}. Remove diagnoses, or privacy.epsilon")

@@ -35,7 +35,7 @@ class SumStep(Operation[SumRequest, Summed]):
         self.step = step
 
     def used_by(self, study: Study) -> bool:
-        return study.privacy.secure_aggregation and not study.evaluation_only
+        return bool(study.privacy.secure_aggregation) and not study.evaluation_only
 
     def quorum(self, turnout: Turnout) -> int:
         """It closes with whoever answers in time. The sum itself says whether they are enough."""
