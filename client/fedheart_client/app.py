@@ -58,12 +58,14 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
     gate.request, study, site = request, request.study, gate.site
     settings = SiteHome(site).settings()
     policy = settings.policy
+    if not OPERATIONS[request.ticket.step].needs_approval:
+        return gate.release(*answering.acknowledge(site, request), policy)
     gate.dataset = name = policy.choose_dataset(
         settings.datasets, study.task, study.federation.dataset
     )
     policy.require_protections(study)
     study.require_installed()  # No one should approve what the site cannot run.
-    Studies(site).require_approval(study, name, policy)
+    Studies(site).require_approval(study, name, policy, request)
 
     with working(site):
         setting = Setting(
