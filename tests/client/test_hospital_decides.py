@@ -150,7 +150,7 @@ def test_requests_that_the_approved_study_does_not_cover_are_refused(alone):
     ):
         assert code_of(call.changed(request.model_copy(update=changes))) is Code.OUTSIDE_STUDY
     codes = [code_of(call.changed(request.model_copy(update={"seed": n}))) for n in range(20)]
-    assert codes[0] is None and codes[-1] is Code.OUTSIDE_STUDY, "one round, again and again"
+    assert codes[0] is None and codes[-1] is Code.ANSWERS_LIMIT, "one round, again and again"
 
 
 def test_a_run_outlives_an_upgrade_that_changes_its_recipe(alone, monkeypatch, caplog):
@@ -176,7 +176,7 @@ def test_the_test_patients_score_one_model_in_a_run(alone):
     assert call.answer() == call.answer()
     other = call.request.model.model_copy(update={"digest": "0" * 64})
     again = call.changed(call.request.model_copy(update={"model": other}))
-    assert code_of(again) is Code.OUTSIDE_STUDY
+    assert code_of(again) is Code.ALREADY_TESTED
 
 
 def test_a_full_disk_at_the_site_gives_its_code_and_loses_nothing(alone, monkeypatch):

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from fedheart.core.store import Groups
 from fedheart.federation.protocol.messages import ModelRequest, Reply
 from fedheart_client.policy import Policy
-from fedheart_client.work import limits
+from fedheart_client.work import limits, restores
 from fedheart_client.work.run_state import RunState
 from fedheart_client.work.saved_state import Saved
 
@@ -40,16 +40,19 @@ def computed_once(
 
     A `counted` request is one of those that the plan bounds in number.
     """
-    question = _question(request, policy)
+    record = restores.moved_to(request, run.record)
+    question = _question(request, policy, record.restores)
     if repeated := run.replies.repeat(request.ticket, question):
         with suppress(ValidationError):  # An earlier release may have saved another form.
             return reply_type.model_validate(repeated[0]), repeated[1]
-    limits.check_request(request, run.record)
+    limits.check_request(request, record)
     run.adopt(request.plan)
     rounds = sum(stage.rounds for stage in request.plan.stages)
     limits.check_limits(policy, rounds, run.hours, run.memory_gb)
+    restores.announce(run.record, record)
     run.note_patients()
     with run.recording():
+        run.update(**record.model_dump(include={"reached", "restores", "tested_model"}))
         start = time.monotonic()
         try:
             done = compute()
@@ -62,8 +65,12 @@ def computed_once(
     return done.reply, done.payload
 
 
-def _question(request: ModelRequest, policy: Policy) -> str:
-    """The same for a repeated request, however the model came with it."""
+def _question(request: ModelRequest, policy: Policy, restored: int) -> str:
+    """The same for a repeated request, however the model came with it.
+
+    An update that was in a secure sum must not enter another, so there a restore changes it.
+    """
     text = request.model_dump_json(exclude={"model": {"payload", "base"}, "keep": True})
     minimums = policy.min_patients, policy.min_training_patients, policy.min_steps
-    return hashlib.sha256(f"{text}{minimums}".encode()).hexdigest()
+    again = restored if restored and request.study.privacy.secure_aggregation else ""
+    return hashlib.sha256(f"{text}{minimums}{again}".encode()).hexdigest()

@@ -66,12 +66,25 @@ def check_limits(policy: Policy, rounds: int, hours: float, needed_gb: float = 0
 
 
 def check_request(request: ModelRequest, run: SiteRun) -> None:
-    require(run.plan_sha256 in (None, plan_sha256(request.plan)), "changed the run's plan")
+    if run.plan_sha256 not in (None, plan_sha256(request.plan)):
+        raise Refusal(
+            Code.PLAN_CHANGED,
+            "The coordinator changed the run's plan, as when it is restored from before the first "
+            "round and the sites' data has changed. It can start a new run.",
+        )
     exchanges = sum(stage.rounds + 1 for stage in request.plan.stages) + 2
     exchanges += request.study.folds or 0
-    require(run.answers < 1.1 * exchanges + SPARE_ANSWERS, "asked for more rounds than planned")
-    tested = run.tested_model in (None, request.model.digest)
-    require(tested, "asked for more after the test, which is taken once")
+    if run.answers >= (1.1 * exchanges + SPARE_ANSWERS) * (run.restores + 1):
+        raise Refusal(
+            Code.ANSWERS_LIMIT,
+            f"This site has computed {run.answers} answers for a plan that needs {exchanges}, and "
+            "computes no more. The coordinator can start a new run.",
+        )
+    if run.tested_model not in (None, request.model.digest):
+        raise Refusal(
+            Code.ALREADY_TESTED,
+            "The coordinator asked about another model after the test, which is taken once.",
+        )
 
 
 def require(holds: bool, otherwise: str) -> None:

@@ -17,6 +17,7 @@ from fedheart_client.studies import study_id
 from fedheart_client.work import training
 from fedheart_client.work.computing import Computed
 from fedheart_client.work.run_state import RunState
+from fedheart_client.work.setting import Setting
 
 
 def trained_part(run: RunState, request: TrainRequest) -> Layout:
@@ -30,28 +31,33 @@ def train(
     if not (privacy.secure_aggregation or privacy.epsilon):
         return training.train(run, request, payload, policy)
     if privacy.secure_aggregation:
-        request = _for_masking(request)
+        request = _for_masking(request, run.setting)
     learn = _train_within_budget if privacy.epsilon else training.train
     done = learn(run, request, payload, policy)
-    if (statistics := done.reply.effort) is None:
+    if done.reply.effort is None:
         return done
-    # The loss is this site's alone, and has no noise.
-    reply = done.reply.model_copy(update={"effort": statistics.model_copy(update={"loss": None})})
+    reply = without_loss(done.reply) if privacy.epsilon else done.reply  # It has no noise.
     state = done.state
     if privacy.secure_aggregation:
         state = state | {"size": {"usual": _checked_size(run, request, done.payload)}}
     return Computed(reply, done.payload, state)
 
 
-def _for_masking(request: TrainRequest) -> TrainRequest:
+def without_loss(reply: Trained) -> Trained:
+    assert reply.effort is not None
+    return reply.model_copy(update={"effort": reply.effort.model_copy(update={"loss": None})})
+
+
+def _for_masking(request: TrainRequest, setting: Setting) -> TrainRequest:
     """Unrounded, since the sites round together, and from a secret seed.
 
     With its own seeds, the coordinator could have the same updates made again in another run,
-    leave one site out, and subtract.
+    leave one site out, and subtract. A simulation has no one to hide from, and must repeat.
     """
     federation = request.study.federation.model_copy(update={"quantisation_step": 0})
     study = request.study.model_copy(update={"federation": federation})
-    return request.model_copy(update={"study": study, "seed": secrets.randbits(63)})
+    seed = request.seed if setting.simulated else secrets.randbits(63)
+    return request.model_copy(update={"study": study, "seed": seed})
 
 
 def _checked_size(run: RunState, request: TrainRequest, update: bytes) -> np.ndarray:

@@ -23,7 +23,7 @@ class Update:
     size: Size
     patients: int = 1
     annotated: Collection[str] | None = None
-    """The structures that its site labels. A secure sum has a say in all."""
+    """The structures that its site labels. A secure sum is already averaged by structure."""
 
 
 def usual_size(sizes: Iterable[Size], before: Size | None) -> Size:

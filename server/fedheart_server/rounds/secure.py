@@ -26,6 +26,7 @@ from fedheart.federation.protocol.secure import (
     Signed,
 )
 from fedheart.federation.protocol.sizes import measure
+from fedheart.federation.secure_aggregation.by_structure import OutputLayer
 from fedheart.federation.secure_aggregation.ring import Ring
 from fedheart.federation.secure_aggregation.summation import Circle, unmasked_mean
 from fedheart.study.privacy_settings import MAX_SITES, MIN_SITES
@@ -54,6 +55,7 @@ class SecureStrategy(CompressedStrategy):
         super().__init__(manager, state)
         self._adverts: dict[str, Advert] = {}
         self._mean: tuple[list[str], list[Update]] = [], []
+        self._pooled_loss: float | None = None
         self._abandoned = 0
 
     def _screen_update(self, site: str, reply: Trained, payload: bytes) -> None:
@@ -91,6 +93,9 @@ class SecureStrategy(CompressedStrategy):
     ) -> tuple[list[str], list[Update]]:
         return self._mean
 
+    def _loss(self, trainings: Iterable[TrainingStatistics]) -> float | None:
+        return self._pooled_loss
+
     def _sum(
         self, first: Exchange, adverts: dict[str, Advert], tick: Tick
     ) -> tuple[list[str], list[Update]]:
@@ -114,7 +119,9 @@ class SecureStrategy(CompressedStrategy):
         if len({told.bounds for told in revealed.values()}) > 1:
             raise Abandoned("the sites disagree on the rounding step")
         mean = unmasked_mean(part, steps.circle, payloads, revealed)
-        return summed, [self._checked(part, mean)]
+        self._pooled_loss = mean.loss
+        tensors = OutputLayer.of(self.plan).averaged(mean, [adverts[site] for site in summed])
+        return summed, [self._checked(part, tensors)]
 
     def _checked(self, part: codec.Part, mean: Iterable[tuple[str, np.ndarray]]) -> Update:
         try:

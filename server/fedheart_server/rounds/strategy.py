@@ -144,7 +144,14 @@ class CompressedStrategy(Strategy):
             return ArrayRecord(), MetricRecord()
         progress.accepted |= dict.fromkeys(sites, server_round)
         progress.float32_bytes += 2 * 4 * progress.part.size * len(sites)
-        return wire.as_arrays(self._apply(updates)), _mean_loss(trainings.values())
+        loss = self._loss(trainings.values())
+        metrics = MetricRecord({} if loss is None else {"loss": loss})
+        return wire.as_arrays(self._apply(updates)), metrics
+
+    def _loss(self, trainings: Iterable[TrainingStatistics]) -> float | None:
+        """The mean by training patients, over the sites that gave one."""
+        given = [(each.loss, each.patients) for each in trainings if each.loss is not None]
+        return sum(loss * n for loss, n in given) / sum(n for _, n in given) if given else None
 
     def _updates(
         self, trainings: Mapping[str, TrainingStatistics], payloads: Mapping[str, bytes]
@@ -198,11 +205,3 @@ class CompressedStrategy(Strategy):
             progress.best = select(progress.best, candidate)
         validation = pool(by_site.values())
         progress.history[-1] = progress.history[-1].model_copy(update={"validation": validation})
-
-
-def _mean_loss(trainings: Iterable[TrainingStatistics]) -> MetricRecord:
-    """By training patients, over the sites that gave one."""
-    losses = [(each.loss, each.patients) for each in trainings if each.loss is not None]
-    if not losses:
-        return MetricRecord()
-    return MetricRecord({"loss": sum(loss * n for loss, n in losses) / sum(n for _, n in losses)})

@@ -11,6 +11,7 @@ import tomli_w
 from fedheart.core.child import ChildProcess
 from fedheart.core.files import write_atomically
 from fedheart.core.process import free_port, make_private_folder, thread_limits
+from fedheart.federation.site_records import SIMULATED_SITE
 from fedheart_server.administration import create_server, invite
 from fedheart_server.home import ServerSettings
 from fedheart_server.run import LOOK_EVERY_S
@@ -151,6 +152,7 @@ class Attempt:
                         log_file=site / "logs" / "site.log",
                         threads=self._threads(),
                         first_line=invite(home, name, timedelta(hours=1)).encode(),
+                        environment={SIMULATED_SITE: str(site)},
                     )
                 while run.status().live and not self._stopping.wait(LOOK_EVERY_S):
                     self._relay(children)

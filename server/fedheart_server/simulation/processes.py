@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -24,13 +24,14 @@ class Children:
         log_file: Path,
         threads: int,
         first_line: str = "",
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self._children.append(
             ChildProcess(
                 name,
                 arguments,
                 log_file=log_file,
-                environment=thread_limits(threads),
+                environment={**thread_limits(threads), **(environment or {})},
                 first_line=first_line,
             )
         )

@@ -9,6 +9,9 @@ from pydantic import Field
 
 from fedheart.core.store import Stored, read_record, write_record
 
+SIMULATED_SITE = "FEDHEART_SIMULATED_SITE"
+"""The variable in which a simulation gives a site's process the folder that it set up for it."""
+
 
 class SiteRun(Stored):
     id: str
@@ -26,6 +29,10 @@ class SiteRun(Stored):
     """Requests on which the site computed. Repeating a saved reply is not one."""
     hours: float = 0
     tested_model: str | None = None
+    reached: tuple[int, int] = (0, 0)
+    """The stage and the round that the site last took up."""
+    restores: int = 0
+    """How often the run has gone back to before that."""
 
     @property
     def finished(self) -> bool:

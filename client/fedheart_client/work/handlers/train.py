@@ -8,6 +8,7 @@ from fedheart_client.policy import Policy
 from fedheart_client.work import protection
 from fedheart_client.work.computing import Computed, computed_once
 from fedheart_client.work.limits import require
+from fedheart_client.work.masking import Contribution
 from fedheart_client.work.run_state import RunState
 
 log = logging.getLogger(__name__)
@@ -30,13 +31,20 @@ def answer(
         return reply, update
     run.adopt(request.plan)
     layout = protection.trained_part(run, request)
-    advert = run.masking.advertise(request, layout, update, reply.effort.patients, policy)
-    return reply.model_copy(update={"advert": advert}), b""
+    contribution = Contribution(
+        layout=layout,
+        update=update,
+        statistics=reply.effort,
+        annotated=run.cohort.fingerprint(run.device).annotated,
+        restores=run.record.restores,
+        repeatable=run.setting.simulated,
+    )
+    advert = run.masking.advertise(request, contribution, policy)
+    return protection.without_loss(reply).model_copy(update={"advert": advert}), b""
 
 
 def _check(run: RunState, request: TrainRequest, policy: Policy) -> None:
     ticket, stages = request.ticket, request.plan.stages
-    require(not run.record.finished, "asked for more after the test, which is taken once")
     require(
         ticket.stage < len(stages) and ticket.round <= stages[ticket.stage].rounds,
         "asked for a round outside the plan",

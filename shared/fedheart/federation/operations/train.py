@@ -94,6 +94,8 @@ class Train(Operation[TrainRequest, Trained]):
             where = "in the sum" if study.privacy.secure_aggregation else "here"
             yield f"A diagnosis is trained only if {terms.min_patients} patients {where} have it."
         points = [f"{subject}: {text}" for subject, text in protections(study)]
+        if study.privacy.secure_aggregation and not study.privacy.epsilon:
+            yield "The average loss in each round, only inside the sum."
         yield from points or ["The average loss in each round."]
 
     def audit(self, reply: Trained) -> Iterator[str]:

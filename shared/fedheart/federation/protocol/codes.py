@@ -22,6 +22,10 @@ class Code(StrEnum):
     ROUNDS_LIMIT = "rounds-limit"
     MEMORY_LIMIT = "memory-limit"
     HOURS_LIMIT = "hours-limit"
+    ANSWERS_LIMIT = "answers-limit"
+    RESTORES_LIMIT = "restores-limit"
+    ALREADY_TESTED = "already-tested"
+    PLAN_CHANGED = "plan-changed"
     OUTSIDE_STUDY = "outside-study"
     UNREADABLE_REQUEST = "unreadable-request"
     NEEDS_MODEL = "needs-model"
@@ -66,6 +70,10 @@ _WORDS = {
     Code.ROUNDS_LIMIT: "allows fewer rounds",
     Code.MEMORY_LIMIT: "allows less memory than the plan needs",
     Code.HOURS_LIMIT: "has used the hours that it allows one study",
+    Code.ANSWERS_LIMIT: "was asked for more work than the run's plan has; start a new run",
+    Code.RESTORES_LIMIT: "has gone back in this run as often as it will; start a new run",
+    Code.ALREADY_TESTED: "has taken this run's test on another model; start a new run",
+    Code.PLAN_CHANGED: "began this run under another plan; start a new run",
     Code.OUTSIDE_STUDY: "got a request outside the approved study, or has another fedheart release",
     Code.UNREADABLE_REQUEST: "cannot read the request; its fedheart may be another version",
     Code.NEEDS_MODEL: "needs the whole model",

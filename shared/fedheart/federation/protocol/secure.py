@@ -33,6 +33,8 @@ class Advert(Record):
     """The weight of its update."""
     fewest: int = Field(ge=MIN_SITES, le=MAX_SITES)
     """The fewest sites in a sum that holds its update."""
+    unlabelled: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field((), max_length=255)
+    """The labels of the structures that other sites annotate, and it does not."""
     signature: Signature
 
 

@@ -6,7 +6,7 @@ refused, so a mask never covers two different things and no share serves two gro
 
 import secrets
 from collections.abc import Collection, Iterable, Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from Crypto.Protocol.SecretSharing import Shamir
@@ -27,6 +27,7 @@ from fedheart.federation.protocol.secure import (
     Signed,
 )
 from fedheart.federation.secure_aggregation import keys, ring
+from fedheart.federation.secure_aggregation.by_structure import OutputLayer
 from fedheart.federation.secure_aggregation.summation import Circle
 
 Update = Iterable[tuple[str, np.ndarray]]
@@ -51,9 +52,14 @@ class Participant(Record):
     patients: int
     fewest: int
     peaks: list[int]
+    loss: float | None = None
+    output_layer: OutputLayer | None = None
+    unlabelled: tuple[int, ...] = ()
     channel_seed: str = Field(default_factory=_seed)
     pair_seed: str = Field(default_factory=_seed)
     own_seed: str = Field(default_factory=_seed)
+    dice_seed: str = Field(default_factory=_seed)
+    """Never shared. All chance that reaches the sum is from it, so a repeat has the same bytes."""
 
     place: int = 0
     adverts: Adverts | None = None
@@ -62,9 +68,9 @@ class Participant(Record):
     survivors: list[int] | None = None
 
     @classmethod
-    def of(cls, context: str, update: Update, patients: int, fewest: int) -> Self:
+    def of(cls, context: str, update: Update, patients: int, fewest: int, **more: Any) -> Self:
         peaks = ring.peaks(update, patients)
-        return cls(context=context, patients=patients, fewest=fewest, peaks=peaks)
+        return cls(context=context, patients=patients, fewest=fewest, peaks=peaks, **more)
 
     def advert(self, signer: Ed25519PrivateKey) -> Advert:
         unsigned = Advert(
@@ -73,6 +79,7 @@ class Participant(Record):
             mask_key=keys.public_key(bytes.fromhex(self.pair_seed)),
             patients=self.patients,
             fewest=self.fewest,
+            unlabelled=self.unlabelled,
             signature="00" * 64,
         )
         return unsigned.model_copy(update={"signature": signer.sign(self._claim(unsigned)).hex()})
@@ -117,11 +124,14 @@ class Participant(Record):
         notes = self._open(circle, prompt)
         self.received = prompt
         own_seed, pair_seed = bytes.fromhex(self.own_seed), bytes.fromhex(self.pair_seed)
-        # From a seed that is never shared. A repeat must round as before, under the same masks.
-        dice = keys.derive(bytes.fromhex(self.channel_seed), "rounding")
+        dice = np.random.default_rng(list(keys.derive(bytes.fromhex(self.dice_seed), "rounding")))
+        if self.output_layer:
+            sites = [circle.adverts[place] for place in notes]
+            update = self.output_layer.covered(update, circle.adverts[self.place], sites, dice)
         vector = ring.Ring(part)
         steps = vector.steps(_bounds(notes), len(notes))
-        vector.write(update, self.patients, steps, np.random.default_rng(list(dice)))
+        vector.write(update, self.patients, steps, dice)
+        vector.write_loss(self.loss, self.patients, dice)
         vector.add_own_mask(own_seed, circle.session)
         for peer in notes.keys() - {self.place}:
             key = circle.adverts[peer].mask_key

@@ -1,6 +1,7 @@
 """Updates as whole numbers that add up under masks: a byte a parameter, and four a buffer value.
 
 The sites' step comes from a bound on their sum, so nothing is clipped and the sum cannot wrap.
+The loss has a fixed step, since a bound would tell the other sites its size.
 """
 
 import math
@@ -12,6 +13,9 @@ from fedheart.federation.protocol.codec import Part
 from fedheart.federation.secure_aggregation import keys
 
 _SMALLEST = 2.0**-60
+_LOSS_BYTES = 16
+_LOSS_STEP = 2.0**-24
+_MAX_WEIGHTED_LOSS = 2.0**32
 
 
 def exponent_above(value: float) -> int:
@@ -30,12 +34,13 @@ def bounds(peaks_by_site: Iterable[Sequence[int]]) -> tuple[int, ...]:
 
 
 class Ring:
-    """One vector of a `Part`'s numbers, each modulo the size of its type."""
+    """One vector of a `Part`'s numbers and a loss, each modulo the size of its type."""
 
     def __init__(self, part: Part) -> None:
         self._part = part
-        self._wide_bytes = 4 * sum(map(math.prod, part.buffers.values()))
-        self.bytes = np.zeros(part.size + self._wide_bytes * 3 // 4, np.uint8)
+        buffers = sum(map(math.prod, part.buffers.values()))
+        self._narrow_at = _LOSS_BYTES + 4 * buffers
+        self.bytes = np.zeros(self._narrow_at + part.size - buffers, np.uint8)
 
     def add(self, other: bytes, sign: int = 1) -> None:
         theirs = self._lanes(np.frombuffer(other, np.uint8))
@@ -77,12 +82,26 @@ class Ring:
         for (name, levels), step in zip(self._tensors(), steps, strict=True):
             yield name, np.multiply(levels, step / weight, dtype=np.float32)
 
-    def _lanes(self, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return data[self._wide_bytes :].view("i1"), data[: self._wide_bytes].view("<i4")
+    def write_loss(self, loss: float | None, weight: int, rng: np.random.Generator) -> None:
+        """A site that gives none spoils the total, which would otherwise be that of fewer sites."""
+        if loss is None or not abs(loss * weight) < _MAX_WEIGHTED_LOSS:
+            self.bytes[:_LOSS_BYTES] = np.frombuffer(rng.bytes(_LOSS_BYTES), np.uint8)
+        else:
+            self._lanes(self.bytes)[2][:] = round(loss * weight / _LOSS_STEP), weight
+
+    def read_loss(self, weight: int) -> float | None:
+        """The mean, if every site in the sum gave its loss."""
+        steps, given = self._lanes(self.bytes)[2].tolist()
+        return steps * _LOSS_STEP / weight if given == weight else None
+
+    def _lanes(self, data: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the parameters, the buffers and the loss."""
+        loss, wide, narrow = np.split(data, [_LOSS_BYTES, self._narrow_at])
+        return narrow.view("i1"), wide.view("<i4"), loss.view("<i8")
 
     def _tensors(self) -> Iterator[tuple[str, np.ndarray]]:
         groups = self._part.parameters, self._part.buffers
-        for shapes, lane in zip(groups, self._lanes(self.bytes), strict=True):
+        for shapes, lane in zip(groups, self._lanes(self.bytes)[:2], strict=True):
             start = 0
             for name, shape in shapes.items():
                 yield name, lane[start : start + math.prod(shape)].reshape(shape)

@@ -1,6 +1,7 @@
 """Secure aggregation as the coordinator sees it: who is in a round, and taking the masks off."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -33,9 +34,20 @@ class Circle:
         return max(2 * len(self.adverts) // 3 + 1, *(a.fewest for a in self.adverts.values()))
 
 
+@dataclass(frozen=True)
+class Mean:
+    """Iterating gives the tensors, once."""
+
+    tensors: Iterator[tuple[str, np.ndarray]]
+    loss: float | None
+
+    def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
+        return self.tensors
+
+
 def unmasked_mean(
     part: Part, circle: Circle, masked: Mapping[int, bytes], revealed: Mapping[int, Revealed]
-) -> Iterator[tuple[str, np.ndarray]]:
+) -> Mean:
     """The weighted mean of the `masked` changes, from the shares of enough of their sites."""
     helpers = list(revealed.items())[: circle.threshold]
     first = helpers[0][1]
@@ -51,4 +63,5 @@ def unmasked_mean(
                 key = circle.adverts[peer].mask_key
                 total.add_pair_mask(seed, place, key, peer, circle.session)
     weight = sum(circle.adverts[place].patients for place in masked)
-    return total.read(weight, total.steps(first.bounds, len(first.shares)))
+    steps = total.steps(first.bounds, len(first.shares))
+    return Mean(total.read(weight, steps), total.read_loss(weight))
