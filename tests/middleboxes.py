@@ -1,15 +1,24 @@
-"""What stands between a hospital and the server: a bad line, and two kinds of proxy."""
+"""What stands between a hospital and the server: a bad line, and three kinds of proxy."""
 
 import base64
 import contextlib
 import selectors
+import shutil
+import signal
 import socket
 import ssl
+import subprocess
 import threading
 import time
 
+import pytest
+
+from fedheart.core.process import free_port
 from fedheart.federation.transport.enrolment import trusting
 from fedheart_server.link.certificates import Authority
+
+SQUID = shutil.which("squid") or shutil.which("squid", path="/usr/sbin")
+needs_squid = pytest.mark.skipif(not SQUID, reason="needs Squid: apt-get install squid")
 
 
 class Line:
@@ -122,6 +131,47 @@ class InspectingProxy(Proxy):
         except OSError:
             server.close()
             raise
+
+
+class Squid:
+    """The real proxy, on loopback. It leads from there to one port there, and writes no file."""
+
+    def __init__(self, server_port, folder):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._config = folder / "squid.conf"
+        self._config.write_text(f"""\
+http_port 127.0.0.1:{self.port}
+acl here src 127.0.0.1
+acl there dst -n 127.0.0.1
+acl server port {server_port}
+http_access allow CONNECT here there server
+http_access deny all
+visible_hostname localhost
+dns_nameservers 127.0.0.1
+pinger_enable off
+cache deny all
+cache_mem 0
+access_log none
+cache_log /dev/null
+pid_filename none
+""")
+        self.start()
+
+    def start(self):
+        # Under a name of its own, it shares no memory with another Squid on this machine.
+        command = [SQUID, "-N", "-n", f"test{self.port}", "-f", self._config]
+        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        deadline = time.monotonic() + 60
+        while True:
+            with contextlib.suppress(ConnectionRefusedError):
+                return socket.create_connection(("127.0.0.1", self.port)).close()
+            assert self._process.poll() is None and time.monotonic() < deadline, "Squid is not up"
+            time.sleep(0.02)
+
+    def close(self):
+        self._process.send_signal(signal.SIGINT)  # At once, and it frees its shared memory.
+        self._process.wait()
 
 
 def _hang_up(connection):

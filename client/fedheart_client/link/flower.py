@@ -47,6 +47,16 @@ class _Client(FleetHttpClient):
         self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
         self._retry_invoker = None
 
+    def ActivateNode(self, request: fleet.ActivateNodeRequest) -> fleet.ActivateNodeResponse:
+        """Keep-alive reaches only as far as a proxy, which may have lost the server."""
+        return self._unary_unary(
+            path="/v1/fleet/activate-node",
+            rpc_method="/flwr.proto.Fleet/ActivateNode",
+            request=request,
+            response_type=fleet.ActivateNodeResponse,
+            timeout=SHORT_TIMEOUT_S,
+        )
+
     def PullMessages(self, request: fleet.PullMessagesRequest) -> fleet.PullMessagesResponse:
         """Give up soon after the server should have answered: a proxy may have lost us."""
         return self._unary_unary(

@@ -15,6 +15,7 @@ from fedheart.core.errors import FedheartError
 from fedheart.federation.transport import HELLO_PATH, MAX_REQUEST_BYTES
 from fedheart.federation.transport.enrolment import EnrolmentRefusal, Hello, trusting
 from fedheart_client.home import NetworkSettings
+from fedheart_client.link.tunnel import ProxyUnreachable, TunnelTransport
 
 E = TypeVar("E", bound=BaseException)
 
@@ -81,7 +82,11 @@ class Route:
                     f"{network.also_trust}, given as an authority to trust, is not a readable "
                     "PEM certificate."
                 ) from None
-        transport = httpx.HTTPTransport(verify=context, proxy=self.proxy, socket_options=_TCP)
+        transport = (
+            TunnelTransport(verify=context, proxy=self.proxy, socket_options=_TCP)
+            if self.proxy
+            else httpx.HTTPTransport(verify=context, socket_options=_TCP)
+        )
         self.http = httpx.Client(
             transport=transport,
             trust_env=False,
@@ -137,21 +142,20 @@ class Route:
         )
 
     def _diagnose(self, error: httpx.RequestError) -> tuple[str, str]:
+        proxy = self.proxy and f"The proxy {self.proxy.netloc.decode()}"  # Without any password.
+        if _cause(error, ProxyUnreachable):
+            return "proxy", (
+                f"{proxy} cannot be reached ({error}). Correct `proxy` in site.toml or "
+                'HTTPS_PROXY, or set proxy = "none" to connect directly.'
+            )
         if refused := _cause(error, ssl.SSLCertVerificationError):
             return "certificate", self._explain_certificate(refused)
-        if self.proxy:
-            proxy = f"The proxy {self.proxy.netloc.decode()}"  # Without any password.
-            if isinstance(error, httpx.ProxyError):
-                return "proxy", (
-                    f"{proxy} would not connect to {self.url} ({error}). Check that the server "
-                    "is running and that the proxy allows it. If the proxy wants a password, "
-                    "write it as http://USER:PASSWORD@HOST:PORT."
-                )
-            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                return "proxy", (
-                    f"{proxy} cannot be reached ({error}). Correct `proxy` in site.toml or "
-                    'HTTPS_PROXY, or set proxy = "none" to connect directly.'
-                )
+        if proxy and isinstance(error, httpx.ProxyError | httpx.ConnectError):
+            return "proxy", (
+                f"{proxy} would not connect to {self.url} ({error}). Check that the server "
+                "is running and that the proxy allows it. If the proxy wants a password, "
+                "write it as http://USER:PASSWORD@HOST:PORT."
+            )
         if _cause(error, socket.gaierror):
             return "dns", (
                 f"The name {self.host} is not known here. Check it with the coordinator. If this "
