@@ -75,7 +75,9 @@ class ServerCertificate:
         self._key_file = home.path / (settings.key or self._file)
         self._authority_file = home.path / (settings.authority or own.certificate_file)
         self._loaded = b""
-        self.context = _server_context()
+        self._current = self.context = _server_context()
+        """For the listener. Each handshake is handed to the context of the latest certificate."""
+        self.context.sni_callback = self._hand_over
 
     def authority_pem(self) -> str:
         try:
@@ -91,9 +93,14 @@ class ServerCertificate:
             log.info("Issued a certificate for %s.", ", ".join(self._names))
         content = self._file.read_bytes() + self._key_file.read_bytes()
         if content != self._loaded:
-            self._check()
-            self.context.load_cert_chain(self._file, self._key_file)
-            self._loaded = content
+            self._current, self._loaded = self._checked(), content
+
+    def _hand_over(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        """A context keeps one certificate for each type of key, so none can be used twice.
+
+        OpenSSL calls this for a site that dials an address, and so names no server, as well.
+        """
+        connection.context = self._current
 
     def _is_due(self) -> bool:
         try:
@@ -104,7 +111,7 @@ class ServerCertificate:
         left = certificate.not_valid_after_utc - datetime.now(UTC)
         return left < RENEW_WITHIN or list(names) != list(map(_general_name, self._names))
 
-    def _check(self) -> None:
+    def _checked(self) -> ssl.SSLContext:
         """Shake hands in memory as a site would, so that a bad file never replaces a good one."""
         trial = _server_context()
         try:
@@ -128,6 +135,7 @@ class ServerCertificate:
                     f"{error.verify_message.rstrip('.')}. It must be in date, name {name}, and be "
                     "followed by the intermediates that lead to the authority."
                 ) from None
+        return trial
 
 
 def _server_context() -> ssl.SSLContext:

@@ -1,10 +1,14 @@
 import shutil
+import socket
+import ssl
 import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from cryptography import x509
 
 from fedheart.core.errors import FedheartError
+from fedheart.federation.transport.enrolment import trusting
 from fedheart_client.home import NetworkSettings
 from fedheart_client.link.route import Route
 from fedheart_server.link import listener
@@ -42,14 +46,14 @@ class Institution:
             "authority": folder / "root.pem",
         }
 
-    def issue(self, days, name="IP:127.0.0.1", chain=("leaf", "middle")):
+    def issue(self, days, name="IP:127.0.0.1", chain=("leaf", "middle"), key="rsa:2048"):
         signed = "-CA middle.pem -CAkey middle.key -addext basicConstraints=CA:FALSE"
-        self._make("leaf", days, f"{signed} -addext subjectAltName={name}")
+        self._make("leaf", days, f"{signed} -addext subjectAltName={name}", key)
         pems = [(self.folder / f"{part}.pem").read_text() for part in chain]
         self.files["certificate"].write_text("".join(pems))
 
-    def _make(self, name, days, options):
-        new = f"-newkey rsa:2048 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name}"
+    def _make(self, name, days, options, key="rsa:2048"):
+        new = f"-newkey {key} -nodes -keyout {name}.key -out {name}.pem -subj /CN={name}"
         openssl(self.folder, f"req -x509 -days {days} {new} {options}")
 
 
@@ -100,6 +104,29 @@ def test_an_institutions_certificate_serves_and_is_replaced_live(tmp_path, monke
         assert days_left(site) == 20
         institution.issue(days=400)
         wait_until(lambda: days_left(site) == 400)
+
+
+@needs_openssl
+def test_a_renewal_may_change_the_type_of_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(listener, "_CERTIFICATE_EVERY_S", 0)
+    institution, names = Institution(tmp_path), "IP:127.0.0.1,DNS:localhost"
+    institution.issue(20, names)
+    federation = Federation(tmp_path, **institution.files)
+
+    def shown(name, version):
+        context = trusting(institution.files["authority"].read_text())
+        context.minimum_version = context.maximum_version = version
+        line = socket.create_connection(("127.0.0.1", federation.settings.port))
+        with context.wrap_socket(line, server_hostname=name) as tls:
+            return x509.load_der_x509_certificate(tls.getpeercert(binary_form=True))
+
+    with listening(federation.server):
+        for key in ("ec -pkeyopt ec_paramgen_curve:P-256", "rsa:2048", "ed25519"):
+            institution.issue(30, names, key=key)
+            new = x509.load_pem_x509_certificate((tmp_path / "leaf.pem").read_bytes())
+            wait_until(lambda new=new: shown("127.0.0.1", ssl.TLSVersion.TLSv1_3) == new, 20)
+            assert shown("127.0.0.1", ssl.TLSVersion.TLSv1_2) == new
+            assert shown("localhost", ssl.TLSVersion.TLSv1_3) == new
 
 
 @needs_openssl
