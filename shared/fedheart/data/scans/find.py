@@ -13,6 +13,7 @@ from fedheart.data.scans.dicom.index import index_files
 from fedheart.data.scans.formats import file_ref, format_of, named_as_labels, suffix_of
 from fedheart.data.scans.labels import is_marked
 from fedheart.data.scans.scan import Scan, ScanRef, Skipped, safe_name
+from fedheart.data.scans.walk import walk
 
 
 @dataclass
@@ -31,25 +32,6 @@ class Survey:
         others = other_kinds_beside_cines(self.scans)
         self.skipped += (Skipped(f"{s.name} ({s.path})", kind) for s, kind in others.items())
         self.scans = [scan for scan in self.scans if scan not in others]
-
-
-def walk(folder: Path) -> list[str]:
-    """The files under `folder` that are not hidden, in order. Links are followed once."""
-    files: list[str] = []
-    seen = set()
-
-    def refuse(error: OSError) -> None:
-        if not error.filename.endswith("lost+found"):
-            raise FedheartError(f"Cannot read {error.filename}: {error.strerror}.")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += (f"{parent}/{name}" for name in sorted(names) if not name.startswith("."))
-    return files
 
 
 def survey(path: Path, cache_dir: Path | None = None) -> Survey:

@@ -4,6 +4,7 @@ Earlier releases stored no mark, and most viewers drop it when they save a file.
 """
 
 import json
+import time
 from functools import lru_cache
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -48,11 +49,23 @@ def mark_beside(path: Path) -> Written | None:
     else:
         return None
     name = path.relative_to(folder).as_posix()
-    source = _results_by_file(tuple(sorted(folder.glob("[!.]*_result.json")))).get(name)
+    source = _results_by_file(_results_in(folder)).get(name)
     if source is None:
         return None
     with reading(source):
         return _written(json.loads(source.read_bytes()), name, folder)
+
+
+def _results_in(folder: Path) -> tuple[Path, ...]:
+    """A wide folder is listed once, not for each of its files, unless it has just changed."""
+    changed_ns = folder.stat().st_ctime_ns
+    settled = time.time_ns() - changed_ns > 3e9  # Some disks keep time in steps of 2 s.
+    return (_list_results if settled else _list_results.__wrapped__)(folder, changed_ns)
+
+
+@lru_cache(maxsize=4)
+def _list_results(folder: Path, changed_ns: int) -> tuple[Path, ...]:
+    return tuple(sorted(folder.glob("[!.]*_result.json")))
 
 
 @lru_cache(maxsize=4)
