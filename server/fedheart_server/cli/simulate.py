@@ -42,6 +42,10 @@ def simulate(
         bool, typer.Option("--unseen", help="With --evaluate: the model has seen none of DATA.")
     ] = False,
     atlases: AtlasFolder = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(metavar="SITE_TOML", help="Have all sites follow this real site's policy."),
+    ] = None,
     device: Device = "auto",
     as_json: JsonOption = False,
 ) -> None:
@@ -63,6 +67,7 @@ def simulate(
             evaluate=evaluated,
             unseen=unseen,
             atlases=atlases,
+            policy=policy,
             device=device,
             on_notice=tell,
             task=task,

@@ -14,20 +14,12 @@ from fedheart.core.process import free_port, make_private_folder, thread_limits
 from fedheart.federation.site_records import SIMULATED_SITE
 from fedheart_server.administration import create_server, invite
 from fedheart_server.home import ServerSettings
+from fedheart_server.privacy_default import privacy_notice
 from fedheart_server.run import LOOK_EVERY_S
 from fedheart_server.run_folder import RunFolder, RunStatus
 from fedheart_server.simulation.folder import atlas_folder, pooling_log, read_setup
+from fedheart_server.simulation.policy import policy_table
 from fedheart_server.simulation.processes import Children, fault_of, threads_for_each
-
-# The sites hold one user's own data, so there is nothing to guard it from.
-_POLICY = {
-    "approval": "automatic",
-    "min_patients": 1,
-    "min_training_patients": 1,
-    "min_steps": 1,
-    "max_rounds": 10**6,
-    "max_hours": 10**6,
-}
 
 
 class Attempt:
@@ -51,6 +43,7 @@ class Attempt:
         if status.state != "finished":
             if status.round:
                 notify(f"Resuming after round {status.round}.")
+            notify(privacy_notice(run.study))
             self._configure_sites()
             run.requeue()
         elif not self._lacks_pooling():
@@ -117,7 +110,7 @@ class Attempt:
             dataset = {key: value for key, value in given.items() if value}
             settings = {
                 "datasets": {run.study.federation.dataset or "local": dataset},
-                "policy": _POLICY,
+                "policy": policy_table(setup.sources.policy),
                 # A GPU each, in turn.
                 "compute": {"device": f"auto:{index}" if self._device == "auto" else self._device},
                 "network": {"proxy": "none"},

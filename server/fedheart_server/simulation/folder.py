@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 
+from pydantic import JsonValue
+
 from fedheart.core.config import validate
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import sha256_of
@@ -26,6 +28,8 @@ class SiteSources(Stored):
     split_by: str | None = None
     labels: dict[str, int] | None = None
     atlases: Path | None = None
+    policy: dict[str, JsonValue] | None = None
+    """A real site's, without its defaults. With none, the sites hold nothing back."""
 
 
 class _Setup(Stored):
@@ -71,14 +75,19 @@ def prepare(
     """Return the run, new or to be resumed, and each site's data folder."""
     if RunFolder.exists(out):
         run, setup = RunFolder(out), read_setup(out)
+        if study.privacy.secure_aggregation is None:  # It stays as the run began.
+            begun_with = {"secure_aggregation": setup.study.privacy.secure_aggregation}
+            privacy = study.privacy.model_copy(update=begun_with)
+            study = study.model_copy(update={"privacy": privacy})
         _require_same(out, setup.study.model_dump(), study.model_dump())
         began_from = run.study.federation.initial_model
         if initial_model and sha256_of(model_path(initial_model)) != began_from:
             raise _different(out, "from")
         status = run.status()
         if status.state == "failed" and status.round == 0:
-            # Nothing was learnt from the data, so the labels that made it fail can be put right.
-            sources_before = setup.sources.model_copy(update={"labels": sources.labels})
+            # Nothing was learnt from the data, so whatever made it fail can be put right.
+            mended = {"labels": sources.labels, "policy": sources.policy}
+            sources_before = setup.sources.model_copy(update=mended)
             setup = setup.model_copy(update={"sources": sources_before})
         _require_same(out, setup.sources.model_dump(), sources.model_dump())
         write_record(_setup_file(out), setup)

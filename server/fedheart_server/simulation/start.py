@@ -14,6 +14,7 @@ from fedheart.data.scans.anatomy import identity
 from fedheart.study.study import Study
 from fedheart_server.rounds.rule_check import adopt_rule
 from fedheart_server.simulation.folder import SiteSources
+from fedheart_server.simulation.policy import PolicyInput, read_policy
 from fedheart_server.simulation.run import Notices, OnNotice, SimulatedRun
 from fedheart_server.study_input import StudyInput, source_of, study_and_model, study_values
 
@@ -33,6 +34,7 @@ def simulate(
     evaluate: PathInput | None = None,
     unseen: bool = False,
     atlases: PathInput | None = None,
+    policy: PolicyInput | None = None,
     device: str = "auto",
     on_notice: OnNotice | None = None,
     **settings: object,
@@ -56,6 +58,8 @@ def simulate(
         evaluate: A model to score, with no training.
         unseen: Whether that model has seen none of `data`.
         atlases: Their folder, for a task that needs them.
+        policy: A real `site.toml`, or its `[policy]` table as a mapping, for all sites to follow.
+            Approval stays automatic. Without it, the sites have no minimums.
         device: Where the sites train: auto, cpu, cuda or cuda:N.
         on_notice: Hears each of the run's `notices`, during a call of yours.
         **settings: Keys of the study, which override it: `task="cmr"`, `rounds=20`.
@@ -74,6 +78,7 @@ def simulate(
         split_by=split_by,
         atlases=Path(atlases).expanduser().resolve() if atlases else None,
         labels=None if labels is None else parse_label_values(labels),
+        policy=None if policy is None else read_policy(policy),
     )
     chosen, model = study_and_model(
         values, source_of(study, "simulate"), initial_model=initial_model, evaluate=evaluate
