@@ -8,7 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.simulation import simulate
+from benchmarks.simulation import CLEAR, simulate
 from fedheart.cli.output import print_table
 from fedheart.core.metric_sums import pool
 from fedheart.data.cases import index_cases
@@ -31,7 +31,7 @@ def run_fold(data: Path, recipe: str, fold: int) -> Summary:
             Path(folder, patient).symlink_to(data.resolve() / patient)
         rows = [f"{patient},{split}" for patient, split in splits.items()]
         Path(folder, "cases.csv").write_text("\n".join(["patient,split", *rows]))
-        return simulate({"task": "cmr", "recipe": recipe}, folder, "--sites", 3)
+        return simulate({"task": "cmr", "recipe": recipe, **CLEAR}, folder, "--sites", 3)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.simulation import simulate
+from benchmarks.simulation import CLEAR, simulate
 from fedheart.core.config import read_toml
 from fedheart.federation.summary import Summary
 
@@ -33,7 +33,7 @@ def main() -> None:
 
     def run(seed: int) -> Summary:
         # With one diagnosis at a site, a classifier trained alone would mean nothing.
-        study = {"task": "cmr", "recipe": options.recipe, "diagnoses": []}
+        study = {"task": "cmr", "recipe": options.recipe, "diagnoses": [], **CLEAR}
         study |= (read_toml(options.study) if options.study else {}) | {"seed": seed}
         study |= {"rounds": options.rounds} if options.rounds else {}
         out = options.out and options.out / f"seed-{seed}"

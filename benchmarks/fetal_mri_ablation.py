@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.simulation import simulate
+from benchmarks.simulation import CLEAR, simulate
 from fedheart.federation.summary import Summary
 from fedheart.metrics.names import PROPAGATED
 from fedheart.reports.tables import balanced_accuracy, confusion_counts
@@ -40,7 +40,8 @@ def main() -> None:
             task.write_phantoms(site, number, task.demo_patients, options.seed)
         arguments = (*sites, "--atlases", atlases, "--device", options.device)
         studies = ({"task": "fetal-mri", "recipe": "quick", "options": each} for each in VARIANTS)
-        propagated, both, image = workers.map(lambda study: simulate(study, *arguments), studies)
+        runs = workers.map(lambda study: simulate(study | CLEAR, *arguments), studies)
+        propagated, both, image = runs
 
     dice = {
         "propagation alone": mean_dice(both, PROPAGATED),

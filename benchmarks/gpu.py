@@ -24,7 +24,7 @@ import torch
 from benchmarks.gpu_steps import Finding, Steps
 from benchmarks.learners import TASKS, Site, open_site, seconds
 from benchmarks.side_by_side import Bench
-from benchmarks.simulation import simulate
+from benchmarks.simulation import CLEAR, simulate
 from fedheart.core.errors import FedheartError
 from fedheart.metrics.names import MEAN_DICE
 from fedheart.models.hardware import mixed_precision, pick_device
@@ -91,7 +91,7 @@ def federating(site: Site, options: argparse.Namespace) -> Iterator[Finding]:
     """Three sites and a server, as `fedheart simulate` runs them."""
 
     def mean_dice(recipe: str, device: str) -> float:
-        study: dict[str, object] = {"task": "cmr", "recipe": recipe}
+        study: dict[str, object] = {"task": "cmr", "recipe": recipe, **CLEAR}
         if options.tiny:
             study |= {"rounds": 1, "diagnoses": [], "training": TINY | TINY_STAGE}
         sites = 1 if options.tiny else 3

@@ -4,7 +4,7 @@ import tarfile
 from pathlib import Path
 
 from benchmarks.side_by_side import Bench
-from benchmarks.simulation import simulate
+from benchmarks.simulation import CLEAR, simulate
 
 SHORT_ROUNDS = 30
 
@@ -21,5 +21,6 @@ def cmr_model(bench: Bench) -> Path:
     if bench.model:
         return bench.model
     run = bench.scratch / "run"
-    simulate({"task": "cmr", "rounds": SHORT_ROUNDS}, bench.real("cmr/acdc"), "--sites", 3, out=run)
+    study = {"task": "cmr", "rounds": SHORT_ROUNDS, **CLEAR}
+    simulate(study, bench.real("cmr/acdc"), "--sites", 3, out=run)
     return run / "model.safetensors"

@@ -3,14 +3,13 @@
 python -m benchmarks.partial_labels structures CAMUS_FOLDER
 python -m benchmarks.partial_labels views
 
-Each row is a real federation with the `quick` recipe. The rows of a comparison are scored on the
-same test patients, with all of their labels, by the Dice over the images that have a structure.
+Each row is a real federation with the `quick` recipe, in the clear. The rows of a comparison are
+scored on the same test patients, with all of their labels, by the Dice over the images that have a
+structure.
 """
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +17,7 @@ from statistics import fmean
 import numpy as np
 from PIL import Image
 
+from benchmarks.simulation import CLEAR, simulate
 from fedheart.core.metric_sums import sums_of
 from fedheart.data.cases import deal_out, index_cases
 from fedheart.models.evaluation import evaluate
@@ -35,9 +35,10 @@ VIEW_AT_SITE = ("4chv", "3vtv", "4chv")
 
 
 def train(sites: list[Path], run: Path, *options: str) -> Path:
-    command = ["simulate", *map(str, sites), "--task", "fetal-echo", "--recipe", "quick", *options]
-    command = [sys.executable, "-m", "fedheart", *command, "--out", str(run)]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    study = {"task": "fetal-echo", "recipe": "quick", **CLEAR}
+    if "--labels" in options:
+        study["structures"] = list(CAMUS)
+    simulate(study, *sites, *options, out=run)
     return run
 
 

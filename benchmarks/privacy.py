@@ -2,7 +2,7 @@
 
 python -m benchmarks.privacy ACDC_FOLDER plain secure 1 8 50 --at-once 3
 
-A run is `plain`, `secure`, or a value of epsilon. Up and Down are shares of float32.
+A run is `plain`, `secure`, or a value of epsilon, in the clear. Up and Down are shares of float32.
 Times compare only between runs that had the machine in the same way.
 """
 
@@ -15,9 +15,9 @@ from benchmarks.simulation import simulate
 
 
 def study_of(run: str, recipe: str, seed: int) -> dict:
-    privacy = {"plain": {}, "secure": {"secure_aggregation": True}}.get(run)
-    if privacy is None:
-        privacy = {"epsilon": float(run)}
+    privacy: dict[str, object] = {"secure_aggregation": run == "secure"}
+    if run not in ("plain", "secure"):
+        privacy["epsilon"] = float(run)
     return {"task": "cmr", "recipe": recipe, "seed": seed, "diagnoses": [], "privacy": privacy}
 
 

@@ -9,6 +9,9 @@ import tomli_w
 
 from fedheart.federation.summary import Summary
 
+CLEAR = {"privacy": {"secure_aggregation": False}}
+"""For a figure that was measured without secure aggregation, which three sites have by default."""
+
 
 def simulate(study: dict, *arguments: object, out: Path | None = None) -> Summary:
     """Run `study` in `out` or a scratch folder. `arguments` are data folders and options."""

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.side_by_side import Bench, Row
-from benchmarks.simulation import simulate
+from benchmarks.simulation import CLEAR, simulate
 
 ROUNDS = 30
 
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
 
 def run(bench: Bench, seeds: Iterator[int], **federation: float) -> Outcome:
     study = {"task": "cmr", "recipe": "quick", "rounds": ROUNDS, "seed": next(seeds)}
-    study |= {"diagnoses": [], "federation": federation}
+    study |= {"diagnoses": [], "federation": federation, **CLEAR}
     summary = simulate(study, bench.real("cmr/acdc"), "--sites", 3, "--device", bench.device)
     traffic = summary.traffic
     return Outcome(traffic.bytes / 1e6, traffic.float32_bytes / 1e6, summary.test.mean_dice)

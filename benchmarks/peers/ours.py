@@ -28,9 +28,11 @@ def start_server(hosts: Hosts, sites: Sequence[str]) -> list[str]:
 
 
 def start_run(hosts: Hosts, study: Study, sites: Sequence[str]) -> RunFolder:
+    """In the clear, as the peers' runs are."""
+    privacy = study.privacy.model_copy(update={"secure_aggregation": False})
     federation = study.federation.model_copy(update={"sites": tuple(sites)})
     queue = Queue(ServerHome(hosts.folder / SERVER))
-    return queue.add(study.model_copy(update={"federation": federation}))
+    return queue.add(study.model_copy(update={"federation": federation, "privacy": privacy}))
 
 
 def start(
