@@ -113,7 +113,7 @@ def test_only_a_masked_update_leaves_and_each_step_survives_a_restart(three):
     assert [r.ticket.step for r, payload in replies_of(three, "east") if payload] == ["mask"] * 2
     float32_bytes = 3 * 4 * sum(w.size for w in read_model(run.model)[1].values())
     for record in summary.history:
-        assert record.loss is None
+        assert record.loss > 0
         assert record.bytes_up < float32_bytes / 3 and record.bytes_down < float32_bytes / 10
     assert "sum of the updates of at least three" in run.report.read_text()
     site = three.sites["east"]

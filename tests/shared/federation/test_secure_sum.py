@@ -13,6 +13,7 @@ from scipy import stats
 from fedheart.federation.protocol.codec import Part
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.secure import Adverts, Confirmations, Notes, Receipts
+from fedheart.federation.secure_aggregation.by_structure import OutputLayer
 from fedheart.federation.secure_aggregation.participant import Participant
 from fedheart.federation.secure_aggregation.ring import Ring
 from fedheart.federation.secure_aggregation.summation import Circle, unmasked_mean
@@ -33,12 +34,18 @@ def random_change(rng):
 class Round:
     """Sites by their places. Each step takes those that are still there."""
 
-    def __init__(self, changes, weights=None, part=PART, contexts=None):
+    def __init__(self, changes, weights=None, part=PART, contexts=None, each=None):
         self.part, self.changes = part, dict(enumerate(changes, 1))
         self.weights = dict(enumerate(weights or [1] * len(changes), 1))
         self.signers = {n: Ed25519PrivateKey.generate() for n in self.changes}
         self.sites = {
-            n: Participant.of((contexts or {}).get(n, "round"), change.items(), self.weights[n], 3)
+            n: Participant.of(
+                (contexts or {}).get(n, "round"),
+                change.items(),
+                self.weights[n],
+                3,
+                **(each[n - 1] if each else {}),
+            )
             for n, change in self.changes.items()
         }
         self.adverts = Adverts(adverts=[s.advert(self.signers[n]) for n, s in self.sites.items()])
@@ -70,7 +77,8 @@ class Round:
         self.mask(masking)
         self.confirm(confirming)
         self.revealed = self.unmask(unmasking)
-        mean = dict(unmasked_mean(self.part, self.circle, self.masked, self.revealed))
+        found = unmasked_mean(self.part, self.circle, self.masked, self.revealed)
+        mean, self.loss = dict(found), found.loss
         steps = Ring(self.part).steps(self.revealed[unmasking[0]].bounds, len(sharing))
         return mean, dict(zip(mean, steps, strict=True))
 
@@ -238,3 +246,52 @@ def test_a_mask_covers_one_thing_only():
     assert one.masked[1] == first != again.masked[1]
     with refused(Code.ROUND_USED):
         one.mask([1], senders=[1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("losses", "mean"),
+    [
+        ([0.5, -2, 1000, 7], (0.5 - 4 + 3000) / 6),
+        ([0.5, -2, 1000, None], (0.5 - 4 + 3000) / 6),
+        ([0.5, None, 1, 1], None),
+        ([0.5, 1e20, 1, 1], None),
+    ],
+)
+def test_the_loss_is_that_of_all_sites_in_the_sum_or_absent(losses, mean):
+    one = round_of(4, weights=[1, 2, 3, 4], each=[{"loss": loss} for loss in losses])
+    one.mean([1, 2, 3, 4], *[[1, 2, 3]] * 3)
+    assert one.loss == pytest.approx(mean, abs=1e-7)
+
+
+LAYER = OutputLayer(prefix="head", labels=3)
+
+
+def by_structure(values, weights, unlabelled, survivors=None):
+    """The rows of an output layer, to which each site brings one value in every weight."""
+    part, everyone = Part({"head": (3, 20_000)}, {}), list(range(1, len(values) + 1))
+    changes = [{"head": np.full(part.parameters["head"], v, np.float32)} for v in values]
+    each = [
+        {"output_layer": LAYER, "unlabelled": labels, "dice_seed": f"{n:032x}"}
+        for n, labels in enumerate(unlabelled)
+    ]
+    one = Round(changes, weights, part, each=each)
+    mean, _ = one.mean(everyone, *[survivors or everyone] * 3)
+    summed = [one.circle.adverts[n] for n in survivors or everyone]
+    return dict(LAYER.averaged(mean.items(), summed))["head"]
+
+
+def test_a_structures_weights_average_to_those_of_the_sites_that_label_it():
+    rows = by_structure([-1, -2, 3], [50, 40, 10], [(2,), (1, 2), ()])
+    assert rows.mean(1) == pytest.approx([-1, -1 / 3, 3], abs=0.05)
+
+
+@pytest.mark.parametrize("weights", [[10] * 3, [10] * 12, [10, 50, 90]])
+def test_a_lone_sites_weights_are_covered_as_by_two_like_it(weights):
+    others = len(weights) - 1
+    rows = by_structure([1] * len(weights), weights, [(), *[(2,)] * others])
+    assert rows[2].std() == pytest.approx(2**0.5, rel=0.1)
+
+
+def test_a_structure_waits_while_its_only_site_is_out_of_the_sum():
+    rows = by_structure([1] * 4, [1] * 4, [(2,)] * 3 + [()], survivors=[1, 2, 3])
+    assert rows[1].mean() == pytest.approx(1, abs=0.01) and not rows[2].any()
