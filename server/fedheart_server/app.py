@@ -10,6 +10,9 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedheart.core.errors import FedheartError
+from fedheart.federation.doubts import doubt_about
+from fedheart.federation.summary import Summary
+from fedheart_server.liveness import working_on
 from fedheart_server.rounds.controller import RunController, Stopped
 from fedheart_server.run_folder import RunFolder
 
@@ -22,11 +25,12 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     folder = RunFolder(Path(str(context.run_config["run-dir"])))
     enrolled = json.loads(str(context.run_config.get("enrolled-sites", "[]")))
-    with _logging_to(folder.log):
+    with working_on(folder), _logging_to(folder.log):
         try:
             folder.begin()
             controller = RunController(grid, folder, enrolled)
             controller.run()
+            folder.update(warning=doubt_about(Summary.model_validate(folder.read_summary())))
             folder.end("finished", controller.note)
         except Stopped:
             folder.end("stopped", None)

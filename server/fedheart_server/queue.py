@@ -7,6 +7,8 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -33,6 +35,8 @@ class Queue:
     def __init__(self, home: ServerHome) -> None:
         self._home = home
         self._register = Register(home.register_file)
+        self.current: RunFolder | None = None
+        """The run that was last taken up."""
 
     def folders(self) -> list[Path]:
         """Each is named NUMBER-STUDY, and the oldest comes first."""
@@ -74,21 +78,34 @@ class Queue:
 
     def work(self, link: "SuperLink", app: "ServerApp") -> NoReturn:
         """Take the runs in turn. One that is found running was cut off, and goes on first."""
+        from fedheart_server.notices import EndNotices, note_asked
+
+        notices = EndNotices()
         while True:
-            if run := self._first("running") or self._first("queued"):
+            run = self._first("running") or self._first("queued")
+            with contextlib.suppress(FedheartError, OSError):  # The listener reports the register.
+                link.set_notices(notices.owed(self.folders(), self._register.keys().values()))
+            if run:
                 try:
-                    self.execute(run, link, app)
+                    self.execute(run, link, app, partial(note_asked, run))
                 except (FedheartError, OSError) as error:  # Even its failure could not be written.
                     log.error("Cannot work on %s: %s. Trying again soon.", run.path.name, error)
                     time.sleep(_RETRY_AFTER_S)
             time.sleep(_LOOK_EVERY_S)
 
-    def execute(self, run: RunFolder, link: "SuperLink", app: "ServerApp") -> None:
+    def execute(
+        self,
+        run: RunFolder,
+        link: "SuperLink",
+        app: "ServerApp",
+        on_ask: Callable[[str], None] = lambda site: None,
+    ) -> None:
+        self.current = run
         run_config = {
             "run-dir": str(run.path),
             "enrolled-sites": json.dumps(sorted(self._register.keys().values())),
         }
-        with link.open_run(run_config) as (grid, context):
+        with link.open_run(run_config, on_ask) as (grid, context):
             app(grid, context)
 
     def _first(self, state: str) -> RunFolder | None:

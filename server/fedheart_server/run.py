@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import PathInput
 from fedheart.study.study import Study
-from fedheart_server.home import ServerHome
+from fedheart_server import liveness
 from fedheart_server.run_folder import RunFolder, RunStatus
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ class Run:
         return f"<Run {self.name}: {self.status().state}>"
 
     def status(self) -> RunStatus:
-        return self._folder.status()
+        """A run is `running` only while a process works on it."""
+        return liveness.true_status(self._folder)
 
     def follow(
         self, *, timeout_s: float | None = None, repeat_s: float = math.inf
@@ -89,12 +90,11 @@ class Run:
 
     def stop(self) -> None:
         """Stop within a second. The run keeps its finished rounds, and can be resumed."""
-        self._folder.request_stop()
+        liveness.stop(self._folder)
 
     def resume(self) -> Self:
         """Let a stopped or failed run go on from its last round."""
-        home = ServerHome(self.path.parent.parent)
-        if self.path.parent != home.runs or not home.settings_file.exists():
+        if not liveness.home_of(self._folder):
             raise FedheartError(
                 f"{self.path} is in no server's queue. To resume a simulation, start it again "
                 "with the same arguments."
@@ -133,7 +133,7 @@ class Run:
         return FedheartError(f"The run has {status.state}. {status.message or ''}".strip())
 
     def _require_finished(self, what: str) -> None:
-        if (state := self._folder.status().state) != "finished":
+        if (state := liveness.true_status(self._folder).state) != "finished":
             raise FedheartError(
                 f"Run {self.name} has no {what}, as it has not finished: its state is {state}. "
                 "See `fedheart run status`."

@@ -3,10 +3,12 @@
 import os
 import signal
 from pathlib import Path
+from typing import NoReturn
 
 from fedheart.core.allocator import keep_freed_memory
 from fedheart.core.child import READY
 from fedheart.core.process import begin_service, end_with_parent, locked
+from fedheart.reports.halt import halt_page
 from fedheart_server.home import ServerHome
 from fedheart_server.link.listener import listening
 from fedheart_server.queue import Queue
@@ -18,13 +20,20 @@ def serve(home: ServerHome, *, simulation: Path | None = None, attached: bool = 
 
     This takes the process over. One that is `attached` is another program's `ChildProcess`.
     """
+    queue = Queue(home)
+
+    def leave(*_: object) -> NoReturn:
+        """All that matters is on disk at every moment, so this is nearly a crash."""
+        if queue.current:
+            halt_page(queue.current.report)
+        os._exit(0)
+
     attached = attached or simulation is not None
     if attached:
-        end_with_parent()
+        end_with_parent(leave)
     keep_freed_memory(block_mib=1, total_mib=8)  # A round frees hundreds of large blocks.
-    # All that matters is on disk at every moment, so stopping takes the same path as a crash.
     for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: os._exit(0))
+        signal.signal(stop, leave)
     with locked(home.path, f"A server is already running from {home.path}."):
         log_file = simulation / "server.log" if simulation else home.log_file
         begin_service(home.path, log_file, simulated=attached)
@@ -34,6 +43,6 @@ def serve(home: ServerHome, *, simulation: Path | None = None, attached: bool = 
             from fedheart_server.app import app  # Sites can connect meanwhile.
 
             if simulation:
-                Queue(home).execute(RunFolder(simulation), link, app)
+                queue.execute(RunFolder(simulation), link, app)
                 os._exit(0)
-            Queue(home).work(link, app)
+            queue.work(link, app)

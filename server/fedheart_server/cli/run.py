@@ -71,6 +71,9 @@ def list_runs(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> N
         print("There is no run yet. Start one with `fedheart run start STUDY`.")
     else:
         keys = ("run", "task", "state", "round", "rounds", "message")
+        for run in runs:
+            if warning := run.get("warning"):
+                run |= {"state": f"{run['state']}, with a WARNING", "message": warning}
         print_table([key.title() for key in keys], ([*map(run.get, keys)] for run in runs))
 
 
@@ -140,7 +143,7 @@ def _facts(run: "Run | UnreadableRun") -> dict[str, object]:
 
 
 def _show(run: "Run", folder: Path, *, wait: bool, as_json: bool) -> None:
-    from fedheart_server.cli.showing import print_results, watch
+    from fedheart_server.cli.showing import print_results, warn, watch
 
     if coordinator_of(folder).holds_up(run):
         tell("The server is not running. The run goes on after `fedheart server start`.")
@@ -148,12 +151,15 @@ def _show(run: "Run", folder: Path, *, wait: bool, as_json: bool) -> None:
         watch(run)
     status = run.status()
     if as_json:
+        warn(status)
         print_json(_facts(run))
     elif status.state == "finished":
         print_results(run)
     else:
         progress = status.model_copy(update={"waiting_for": ()}).describe()
         print(f"Run {run.name} is {status.state}. {progress}".strip())
+        if status.sites and not status.live:
+            print("As last known:")
         for site, code in status.sites.items():
             awaited = ", and the run waits for it" * (site in status.waiting_for)
             print(f"  {site} {code.words if code else 'is taking part'}{awaited}.")

@@ -1,5 +1,6 @@
 """Showing a run as it goes, and its results at the end."""
 
+import re
 import time
 
 from rich.console import Console
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from fedheart.cli.output import print_json, print_table, tell
 from fedheart_server.run import Run
+from fedheart_server.run_folder import RunStatus
 
 _LINE_EVERY_S = 10
 
@@ -15,14 +17,19 @@ _LINE_EVERY_S = 10
 def watch(run: Run) -> None:
     """Show progress until the run has finished, or raise why it has not.
 
-    A terminal shows it in place. A log gets a line for each step, and seldom more.
+    A terminal shows it in place. A log gets a line for each step, and seldom more. Each note is
+    said once, as soon as it exists, and stays.
     """
     console = Console(stderr=True)
     shown_step: object = None
     shown_text, shown_at = "", 0.0
+    said: set[str] = set()
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
         for status in run.follow(repeat_s=1):
-            text = status.describe()
+            if status.live and (news := [note for note in _notes(status) if note not in said]):
+                said.update(news)
+                tell(f"Note: {' '.join(news)}")
+            text = status.model_copy(update={"message": None}).describe()
             step = (status.activity.partition(",")[0], status.seconds_left is None)
             due = step != shown_step or time.monotonic() - shown_at >= _LINE_EVERY_S
             if status.live and text != shown_text and (due or console.is_terminal):
@@ -34,12 +41,28 @@ def watch(run: Run) -> None:
     run.wait()
 
 
+def _notes(status: RunStatus) -> list[str]:
+    """The sentences of its message, but for the warning, which is shown apart."""
+    text = (status.message or "").replace(status.warning or "", "")
+    return list(filter(None, re.split(r"(?<=\.) +", text.strip())))
+
+
+def warn(status: RunStatus) -> None:
+    """Beside JSON, which has it too, for whoever watches the command."""
+    if status.warning:
+        tell(f"WARNING: {status.warning}")
+
+
 def print_results(run: Run, *, as_json: bool = False) -> None:
     results = run.summary_json()  # The typed summary would take a while to import.
+    status = run.status()
     if as_json:
+        warn(status)
         files = {"model_file": str(run.model_file), "report_file": str(run.report_file)}
-        print_json(results | files)
+        print_json({"warning": status.warning, "message": status.message} | results | files)
         return
+    if status.warning:
+        print(f"Run {run.name} has finished, with a WARNING: {status.warning}")
     structures = (results.get("test") or {}).get("structures") or {}
     if any(scores.get("dice") is not None for scores in structures.values()):
         print_table(
@@ -51,8 +74,8 @@ def print_results(run: Run, *, as_json: bool = False) -> None:
     print(run.summary().denominator())
     if results.get("baselines"):
         _print_baselines(results["baselines"])
-    if note := run.status().message:
-        print(note)
+    if notes := _notes(status):
+        print(*notes)
     print(f"Model:  {run.model_file}\nReport: {run.report_file}")
 
 

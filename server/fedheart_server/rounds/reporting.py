@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from fedheart.federation.summary import Privacy, Results, SiteSummary, Summary, Traffic
 from fedheart.metrics.baselines import Baselines, comparison
+from fedheart.reports.halt import HALTED
 from fedheart.reports.run import Standing, write_progress
 from fedheart.study.study import Study
 from fedheart_server.rounds.checkpoints import Progress
@@ -15,6 +16,7 @@ from fedheart_server.run_folder import RunFolder
 PAGE_INTERVAL_S = 3
 PAGE_SHARE = 0.01
 """The most of a run's time that drawing the page may take."""
+STALE_AFTER_S = 60
 
 
 def summary_of(
@@ -58,7 +60,7 @@ def summary_of(
 
 class LivePage:
     def __init__(self, folder: RunFolder) -> None:
-        self._folder, self._due_at = folder, 0.0
+        self._folder, self._due_at, self._interval_s = folder, 0.0, 0.0
 
     @property
     def due(self) -> bool:
@@ -66,13 +68,14 @@ class LivePage:
 
     def show(self, summary: Summary) -> None:
         start, first = time.thread_time(), not self._due_at
-        self._write(summary, Standing(self._folder.status().describe(), going=True))
+        words, stale_s = self._folder.status().describe(), max(STALE_AFTER_S, 3 * self._interval_s)
+        self._write(summary, Standing(words, going=True, stale_after_s=stale_s))
         cost_s = 0 if first else time.thread_time() - start  # The first compiles the templates.
-        self._due_at = time.monotonic() + max(PAGE_INTERVAL_S, cost_s / PAGE_SHARE)
+        self._interval_s = max(PAGE_INTERVAL_S, cost_s / PAGE_SHARE)
+        self._due_at = time.monotonic() + self._interval_s
 
     def show_halt(self, summary: Summary) -> None:
-        words = "The run has halted, and can be resumed. Its status says why."
-        self._write(summary, Standing(words, going=False))
+        self._write(summary, Standing(HALTED, going=False))
 
     def _write(self, summary: Summary, standing: Standing) -> None:
         with suppress(OSError):  # The next checkpoint reports a full disk.

@@ -38,11 +38,12 @@ class Status:
             message=note,
         )
 
-    def waiting_for(self, sites: list[str]) -> None:
+    def waiting_for(self, sites: list[str], note: str | None = None) -> None:
         """Call it as often as you like: it writes only news, and at most once a second."""
         if time.monotonic() - self._shown_at >= INTERVAL_S:
             self._shown_at = time.monotonic()
-            news = {"waiting_for": sites, "sites": self._manager.troubles()}
+            news: dict[str, object] = {"waiting_for": sites, "sites": self._manager.troubles()}
+            news |= {"message": note} if note else {}
             if news != self._shown:
                 self._folder.update(**news)
                 self._shown = news

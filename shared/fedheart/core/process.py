@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -89,13 +89,13 @@ def _log_crash(
     sys.__excepthook__(kind, error, trace)
 
 
-def end_with_parent() -> None:
+def end_with_parent(leave: Callable[[], object] = lambda: os._exit(0)) -> None:
     """End as soon as standard input closes, as a pipe does even if its owner is killed."""
 
     def watch() -> None:
         while os.read(0, 4096):
             pass
-        os._exit(0)
+        leave()
 
     threading.Thread(target=watch, name="parent", daemon=True).start()
 

@@ -1,5 +1,7 @@
 """`report.html`: a run's result, for the whole consortium, and its tables as CSV."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ import tomli_w
 from fedheart.core.files import write_atomically
 from fedheart.core.spreadsheet import csv_bytes, table_of
 from fedheart.federation import privacy_wording
+from fedheart.federation.doubts import doubt_about
 from fedheart.federation.summary import Summary, latest_score
 from fedheart.metrics.names import MEAN_DICE
 from fedheart.reports import comparisons, course
@@ -20,6 +23,16 @@ from fedheart.study.clinic import Table
 
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
+# A killed process cannot take its word back, so the page reads its own age.
+_STALE_SCRIPT = """
+const standing = document.getElementById("standing");
+if (Date.now() > Number(standing.dataset.staleAt)) {
+  standing.firstElementChild.textContent = "This page is no longer renewed, so the run has " +
+    "probably halted. `fedheart run status` says for certain.";
+}
+"""
+_STALE_SHA256 = base64.b64encode(hashlib.sha256(_STALE_SCRIPT.encode()).digest()).decode()
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -27,6 +40,8 @@ class Standing:
 
     words: str
     going: bool
+    stale_after_s: float = 60
+    """A page that is going, and older than this, says that it is no longer renewed."""
 
 
 def write_report(summary: Summary, path: Path, note: str | None = None) -> None:
@@ -72,13 +87,15 @@ def _tables(summary: Summary) -> dict[str, list[Table]]:
 def _page(
     summary: Summary, tables: dict[str, list[Table]], standing: Standing | None, note: str | None
 ) -> str:
-    plan = summary.plan
+    plan, warning = summary.plan, None if standing else doubt_about(summary)
     return render(
         "fedheart.reports",
         "run.html",
         summary=summary,
         standing=standing,
-        note=note,
+        warning=warning,
+        note=(note or "").replace(warning or "", "").strip(),
+        script={"text": _STALE_SCRIPT, "sha256": _STALE_SHA256},
         now=datetime.now(UTC),
         cards=list(_cards(summary)),
         tables=tables,

@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def test_the_open_page_follows_a_run_to_its_end(
 ):
     monkeypatch.setattr("fedheart_server.rounds.reporting.LivePage.due", True)
     consortium = Consortium(tmp_path, phantom_data(tmp_path_factory, ("east",)))
-    late = []
+    late, left = [], tmp_path / "left by a killed server.html"
 
     def slow(call):
         """The answer to round 3 waits while the coordinator looks, and then stops the run."""
@@ -105,6 +106,7 @@ def test_the_open_page_follows_a_run_to_its_end(
             consortium.on_poll = lambda: None
             page.goto(consortium.current.report.as_uri())
             status(str(consortium.current.path))
+            left.write_text(consortium.current.report.read_text())
             consortium.current.request_stop()
 
     consortium.behaviour["east"], consortium.on_poll = slow, look
@@ -117,6 +119,11 @@ def test_the_open_page_follows_a_run_to_its_end(
     run.requeue()
     consortium.resume(run)
     expect(page.locator(".card", has_text="Test patients")).to_be_visible()
+
+    page.clock.set_fixed_time(datetime.now(UTC) + timedelta(minutes=2))
+    page.goto(left.as_uri())
+    expect(page.locator("#standing")).to_contain_text("no longer renewed")
+    expect(page.locator("#standing")).not_to_contain_text("rounds done")
 
 
 def test_evaluate_writes_the_sites_report_with_its_worst_cases(

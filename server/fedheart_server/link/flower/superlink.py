@@ -4,16 +4,19 @@ Flower keeps the nodes, the run and the messages, in memory. We add what a feder
 strangers needs. A site has one open exchange, and can touch no other: Flower's object store
 would let any node read or delete any object, so the parts of a large message stay with their
 exchange. A request is offered until it is answered, and a reply counts only once it is whole.
+Notices belong to no run, so Flower never sees them.
 """
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from uuid import uuid4
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import Context, Error, Message, Metadata, RecordDict
+from flwr.app.message import make_message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID, ErrorCode
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
@@ -30,6 +33,33 @@ from fedheart.federation.transport.chunks import ChunkedMessage, ChunkError, Inc
 from fedheart_server.link.limits import LimitExceeded
 
 _PULL_WAIT_S = 0.05
+_NOTICE_TTL_S = 86400
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A small request that waits for its site, and goes ahead of any run's."""
+
+    id: str
+    site: str
+    message_type: str
+    content: RecordDict
+    on_reply: Callable[[RecordDict], None]
+    """Called in the listener's thread. The content is empty if the site sent an error."""
+
+    def to(self, node: int) -> Message:
+        header = Metadata(
+            run_id=0,
+            message_id=self.id,
+            src_node_id=SUPERLINK_NODE_ID,
+            dst_node_id=node,
+            reply_to_message_id="",
+            group_id="",
+            created_at=time.time(),
+            ttl=_NOTICE_TTL_S,
+            message_type=self.message_type,
+        )
+        return make_message(header, self.content)
 
 
 @dataclass
@@ -62,13 +92,16 @@ class SuperLink:
         self._wake = wake
         self._changed = threading.Condition()
         self._nodes: dict[bytes, int] = {}
+        self._names: dict[int, str] = {}
         self._exchanges: dict[int, _Exchange] = {}
+        self._notices: dict[tuple[str, str], Notice] = {}
 
     def set_sites(self, names: Mapping[bytes, str]) -> None:
         """Make these public keys the nodes, and cut off any other."""
         with self._changed:
             for key in self._nodes.keys() - names.keys():
                 node = self._nodes.pop(key)
+                del self._names[node]
                 self.state.delete_node(NOOP_FLWR_AID, node)
                 self._close(node)
                 self._wake(node)
@@ -76,13 +109,31 @@ class SuperLink:
                 self._nodes[key] = self.state.create_node(
                     NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_INTERVAL_S, name=names[key]
                 )
+                self._names[self._nodes[key]] = names[key]
+
+    def set_notices(self, notices: Iterable[Notice]) -> None:
+        """Offer these and no others, each until it is answered."""
+        with self._changed:  # Held meanwhile, so that none that is being answered comes back.
+            before, self._notices = self._notices, {(n.site, n.id): n for n in notices}
+            sites = {site for site, _ in self._notices.keys() - before.keys()}
+            for node, site in self._names.items():
+                if site in sites:
+                    self._wake(node)
+
+    def site_of(self, node: int) -> str | None:
+        return self._names.get(node)
 
     def online(self) -> set[str]:
         return {node.name for node in self.state.get_node_info(statuses=["online"])}
 
     @contextmanager
-    def open_run(self, run_config: Mapping[str, str]) -> Iterator[tuple[Grid, Context]]:
-        """Give a ServerApp what it needs. Flower allows one run at a time in a process."""
+    def open_run(
+        self, run_config: Mapping[str, str], on_ask: Callable[[str], None] = lambda site: None
+    ) -> Iterator[tuple[Grid, Context]]:
+        """Give a ServerApp what it needs. Flower allows one run at a time in a process.
+
+        `on_ask` hears a site's name before each request to it.
+        """
         run_id = self.state.create_run(
             None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
         )
@@ -95,7 +146,7 @@ class SuperLink:
         TaskIdentity.task_id = run.primary_task_id
         TaskIdentity.run_id = run_id
         TaskIdentity.node_id = SUPERLINK_NODE_ID
-        grid = _Grid(self)
+        grid = _Grid(self, on_ask)
         grid.set_run(run)
         try:
             yield grid, Context(run_id, SUPERLINK_NODE_ID, {}, RecordDict(), dict(run_config))
@@ -131,6 +182,9 @@ class SuperLink:
     def offer(self, node: int) -> ChunkedMessage | None:
         """A node asks for work only when it has none, so it gets any unanswered request again."""
         with self._changed:
+            for notice in self._notices.values():
+                if notice.site == self.site_of(node):
+                    return pack(notice.to(node))
             exchange = self._exchanges.get(node)
             if exchange is None or exchange.answered:
                 return None
@@ -149,6 +203,10 @@ class SuperLink:
         if claimed.src_node_id != node:
             raise LimitExceeded("not-yours")
         with self._changed:
+            answered = self.site_of(node) or "", claimed.reply_to_message_id
+            if notice := self._notices.pop(answered, None):
+                notice.on_reply(RecordDict() if envelope.has_error() else envelope.content)
+                return []
             exchange = self._exchanges.get(node)
             if exchange is None or exchange.id != claimed.reply_to_message_id:
                 raise LimitExceeded("stale")
@@ -187,12 +245,17 @@ def _unpack(exchange: _Exchange) -> Message:
 
 
 class _Grid(InMemoryGrid):
-    def __init__(self, link: SuperLink) -> None:
+    def __init__(self, link: SuperLink, on_ask: Callable[[str], None]) -> None:
         super().__init__(link.factory, pull_interval=0)
-        self._link = link
+        self._link, self._on_ask = link, on_ask
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        return [self._link.post(message) for message in messages]
+        return list(map(self._push, messages))
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         return self._link.collect(set(message_ids), self.run.run_id)
+
+    def _push(self, message: Message) -> str:
+        if site := self._link.site_of(message.metadata.dst_node_id):
+            self._on_ask(site)
+        return self._link.post(message)
