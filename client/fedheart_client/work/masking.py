@@ -98,7 +98,7 @@ class Masking:
                 restores=own.restores,
                 repeatable=own.repeatable,
             )
-            write_record(self._path, held)
+            write_record(self._path, held, durable=False)  # If it is lost, the site drops out.
         return held.participant.advert(signing_key(self._site))
 
     def answer(self, request: SumRequest) -> tuple[Summed, bytes]:
@@ -124,7 +124,9 @@ class Masking:
         else:
             answer = participant.unmask(prompt)
         if participant != before:
-            write_record(self._path, held)
+            # To forget a mask or a signature could allow a second. `_join` guards the shares.
+            binding = not (held.repeatable or isinstance(prompt, Adverts))
+            write_record(self._path, held, durable=binding)
         return Summed(ticket=request.ticket, answer=answer), payload
 
     def in_sum(self, ticket: Ticket, receipts: Receipts) -> tuple[Layout, list[str]]:

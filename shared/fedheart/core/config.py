@@ -28,11 +28,12 @@ class Settings(Record):
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
+            fields = cls.model_fields
             for key, value in values.items():
-                if key not in cls.model_fields:
-                    raise ValueError(unknown("key", str(key), cls.model_fields))
+                if key not in fields:
+                    raise ValueError(unknown("key", str(key), fields))
                 # Left alone, pydantic would take `true` for the number 1.
-                if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
+                if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
                     raise ValueError(f"{key}: give it a value, not true or false")
         return values
 

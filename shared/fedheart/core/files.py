@@ -11,20 +11,23 @@ PathInput = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Iterator[Path]:
     """Yield an empty file to write, which takes the place of `path` if the block ends well.
 
     The draft ends as `path` does, for libraries that choose a format by suffix. A `private`
-    file is readable by its owner alone, from its first byte.
+    file is readable by its owner alone, from its first byte. One that is not `durable` outlives
+    its process, but a power cut may leave it old or damaged.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name}")
     draft.touch(mode=0o600 if private else 0o666, exist_ok=False)
     try:
         yield draft
-        _sync(draft)
+        if durable:
+            _sync(draft)
         draft.replace(path)
-        _sync(path.parent)
+        if durable:
+            _sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from fedheart.core.config import Record
 from fedheart.core.errors import FedheartError
-from fedheart.core.files import replacing, write_atomically
+from fedheart.core.files import replacing
 from fedheart.core.versions import other_format
 
 FORMAT = 1
@@ -44,8 +44,9 @@ def read_record(kind: type[S], path: Path) -> S:
     return parse(kind, path.read_bytes(), path)
 
 
-def write_record(path: Path, record: Stored) -> None:
-    write_atomically(path, record.model_dump_json(indent=2), private=True)
+def write_record(path: Path, record: Stored, *, durable: bool = True) -> None:
+    with replacing(path, private=True, durable=durable) as draft:
+        draft.write_bytes(record.model_dump_json(indent=2).encode())
 
 
 def write_arrays(path: Path, record: Stored, **groups: Mapping[str, np.ndarray]) -> None:
