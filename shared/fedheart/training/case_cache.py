@@ -1,21 +1,27 @@
 """Tensors and facts that a site derives from its cases, each made once.
 
 The cache has one folder for each case, named after the case's stamp. A changed file has a new
-stamp, and the folders of cases that are no longer offered are erased.
+stamp, and the folders of cases that are no longer offered are erased. A file that is damaged is
+made again.
 """
 
+import errno
 import hashlib
 import shutil
+import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 
 from fedheart import __version__
+from fedheart.core.cache_files import read_cached, write_cached
 from fedheart.core.config import Record
 from fedheart.core.files import write_atomically
 from fedheart.data.cases import Case, LoadedCase
@@ -33,21 +39,26 @@ class CaseCache:
     folder: Path
     study: Study
     atlases: Atlases | None
+    _sound: set[tuple[Path, int]] = field(default_factory=set, init=False, compare=False)
+    """The files whose checksum has been verified, each with its change time."""
 
     def tensors(self, case: Case, key: object, make: Callable[[], Tensors]) -> Tensors:
         path = self._folder_of(case) / f"{_digest(self.study.atlases, key)}.safetensors"
-        if not path.exists():
-            content = save({name: tensor.contiguous() for name, tensor in make().items()})
-            write_atomically(path, content, private=True)
-        return load_file(path)
+        if (tensors := self._read(path)) is None:
+            tensors = {name: tensor.contiguous() for name, tensor in make().items()}
+            write_atomically(path, save(tensors, {"crc32": _checksum(tensors)}), private=True)
+            tensors = self._read(path)  # Mapped, they take no memory until they are used.
+        if tensors is None:
+            raise OSError(errno.EIO, "What was just written cannot be read back", str(path))
+        return tensors
 
     def record(self, case: Case, kind: type[R], make: Callable[[], R]) -> R:
         study = self.study
         key = _digest(study.task, study.structure_names, study.atlases, list(kind.model_fields))
         path = self._folder_of(case) / f"{key}.json"
-        if not path.exists():
-            write_atomically(path, make().model_dump_json(), private=True)
-        return kind.model_validate_json(path.read_bytes())
+        if (text := read_cached(path)) is None:
+            write_cached(path, text := make().model_dump_json().encode())
+        return kind.model_validate_json(text)
 
     def on_grid(self, case: Case, plan: Plan, load: Callable[[], LoadedCase]) -> Tensors:
         """The case's `image` and `labels`, on the grid that the plan's networks see."""
@@ -64,10 +75,30 @@ class CaseCache:
 
     def keep_only(self, cases: Iterable[Case]) -> None:
         for folder in set(self.folder.glob("*")) - set(map(self._folder_of, cases)):
-            shutil.rmtree(folder)
+            if folder.is_dir():
+                shutil.rmtree(folder)
+            else:
+                folder.unlink()
+
+    def _read(self, path: Path) -> Tensors | None:
+        with suppress(OSError, SafetensorError, RuntimeError), safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            version = path, path.stat().st_ctime_ns
+            if version in self._sound or file.metadata() == {"crc32": _checksum(tensors)}:
+                self._sound.add(version)
+                return tensors
+        return None
 
     def _folder_of(self, case: Case) -> Path:
         return self.folder / _digest(case.stamp)
+
+
+def _checksum(tensors: Tensors) -> str:
+    crc = 0
+    for name, tensor in sorted(tensors.items()):
+        crc = zlib.crc32(f"{name}{tensor.dtype}{list(tensor.shape)}".encode(), crc)
+        crc = zlib.crc32(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data, crc)
+    return str(crc)
 
 
 def _digest(*parts: object) -> str:

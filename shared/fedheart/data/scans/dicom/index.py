@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedheart.core.files import write_atomically
+from fedheart.core.cache_files import read_cached, write_cached
 from fedheart.data.scans.dicom.plane import Contents, Plane, Series
 
 FORMAT = 3
@@ -51,13 +51,13 @@ def _save(cache: Path, known: _Known) -> None:
         if not contents.fault  # It may have been the network's, so the file is tried again.
     }
     index = {"format": FORMAT, "series": list(numbers), "files": files}
-    write_atomically(cache, json.dumps(index, separators=(",", ":")), private=True)
+    write_cached(cache, json.dumps(index, separators=(",", ":")).encode())
 
 
 def _load(cache: Path) -> _Known:
     """The cached headers. One that is missing, damaged or of another format is made anew."""
     try:
-        index = json.loads(cache.read_bytes())
+        index = json.loads(read_cached(cache) or b"")
         if index["format"] != FORMAT:
             return {}
         series = [
@@ -69,5 +69,5 @@ def _load(cache: Path) -> _Known:
             planes = [Plane(series[r[0]], path, r[1], r[2], tuple(r[3]), *r[4:]) for r in rows]
             known[path] = stamp, Contents(tuple(planes), *others)
         return known
-    except (OSError, ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError):
         return {}
