@@ -1,55 +1,89 @@
-"""Patients who must not be used: `opt-out.txt`, one identifier a line."""
+"""Patients who must not be used: `opt-out.txt`, one a line."""
 
+import fcntl
 import hashlib
+import logging
 import re
 import shutil
-import unicodedata
+from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Self
 
 from fedheart.core.config import read_text
 from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.core.store import read_record, write_record
-from fedheart.data.cases.names import persons_in, words_of
+from fedheart.data.cases import CaseIndex
 from fedheart.federation.site_records import PatientResults, RunFiles, SiteRun
 from fedheart_client.audit import AuditLog, Event
+from fedheart_client.opt_out_lines import (
+    Names,
+    cells_of,
+    key_of,
+    names_in_line,
+    names_of_patient,
+    visible,
+)
 from fedheart_client.work.records import list_runs, working
 
+log = logging.getLogger(__name__)
+
 LIST_NAME = "opt-out.txt"
-
-
-def _key(patient: str) -> str:
-    """Letter case, quotes and leading zeros never keep a patient in: spreadsheets change them."""
-    text = unicodedata.normalize("NFKC", patient).strip().strip("\"'").strip().casefold()
-    return text.lstrip("0") or text
+_MARKER_NAME = "opt-out.applied"
+_HEADING = re.compile(r"[\W_]*(patients?|pat|id|mrn|case|subject|identifier)s?(id)?([\W_]\D*)?")
 
 
 @dataclass(frozen=True)
 class OptOuts:
-    keys: frozenset[str]
+    lines: frozenset[str]
+
+    @classmethod
+    def of(cls, lines: Iterable[str]) -> Self:
+        return cls(frozenset(line for line in lines if key_of(line)))
 
     def __contains__(self, patient: object) -> bool:
         """The list may name a patient's scan, as `ED_p7`, or the person in `cine_p7`."""
-        if not isinstance(patient, str) or not self.keys:
-            return False
-        whole, *shorter = _readings(patient)
-        return whole in self._any_reading or not self._whole.isdisjoint(shorter)
+        return isinstance(patient, str) and self._names.meets(names_of_patient(patient))
+
+    def names(self, name: str, patient: str) -> bool:
+        """Whether the list means `patient`, by their identifier or by the `name` of a scan."""
+        if name == patient:
+            return patient in self
+        return not self._names.whole.isdisjoint(names_of_patient(name).whole)
+
+    def among(self, index: CaseIndex) -> set[str]:
+        """The patients of a data folder who are on the list."""
+        names = names_in(index) if self.lines else {}
+        return {patient for name, patient in names.items() if self.names(name, patient)}
 
     @cached_property
-    def _whole(self) -> set[tuple[str, ...]]:
-        return {_readings(key)[0] for key in self.keys}
+    def count(self) -> int:
+        return len({key_of(line) for line in self.lines if _is_entry(line)})
 
     @cached_property
-    def _any_reading(self) -> set[tuple[str, ...]]:
-        return {reading for key in self.keys for reading in _readings(key)}
+    def state(self) -> str:
+        """A hash that changes with what the list means."""
+        keys = {key_of(text) for line in self.lines for text in (line, *cells_of(line))} - {""}
+        return hashlib.sha256("\n".join(sorted(keys)).encode()).hexdigest()
+
+    @cached_property
+    def _names(self) -> Names:
+        each = [names_in_line(line) for line in self.lines]
+        return Names(
+            frozenset(reading for names in each for reading in names.whole),
+            frozenset(reading for names in each for reading in names.shorter),
+        )
 
 
-def _readings(patient: str) -> list[tuple[str, ...]]:
-    """Without punctuation, since a file's name has `_` for a space or a slash."""
-    keys = map(_key, (patient, *persons_in(patient)))
-    return [words_of(key) or (key,) for key in keys]
+def names_in(index: CaseIndex) -> dict[str, str]:
+    """The patient behind each identifier, case name and DICOM Patient ID of a data folder."""
+    others = {name: patient for name, (patient, _) in index.whose.items()}
+    for case in index.cases:
+        others |= dict.fromkeys(filter(None, (case.name, case.image.patient)), case.patient)
+    return others | {patient: patient for patient in others.values()}
 
 
 def _text(site: Path) -> str:
@@ -58,17 +92,34 @@ def _text(site: Path) -> str:
 
 
 def read_opt_outs(site: Path) -> OptOuts:
-    """Each line counts, and so does each cell of a line, for lists saved from a spreadsheet."""
-    lines = _text(site).splitlines()
-    cells = [cell for line in lines for cell in re.split(r"[,;\t]|\s#", line)]
-    return OptOuts(frozenset(filter(None, map(_key, lines + cells))))
+    return _parsed(_text(site))
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> OptOuts:
+    """A long list is read for every request, and seldom changes."""
+    return OptOuts.of(text.splitlines())
+
+
+def listed_lines(site: Path) -> dict[int, str]:
+    """By number, the lines that should name someone. Headings and comments are matched too."""
+    return {n: line for n, line in enumerate(_text(site).splitlines(), 1) if _is_entry(line)}
+
+
+def _is_entry(line: str) -> bool:
+    key = key_of(line)
+    return (
+        bool(re.search(r"[^\W_]", key))
+        and not re.match(r"#\s|sep=.$", key)
+        and not _HEADING.fullmatch(key)
+    )
 
 
 def runs_that_used(site: Path, patient: str) -> list[SiteRun]:
-    return _runs_with(site, OptOuts(frozenset([_key(patient)])))
+    return _runs_with(site, OptOuts.of([patient]))
 
 
-def _runs_with(site: Path, patients: OptOuts) -> list[SiteRun]:
+def _runs_with(site: Path, patients: Container[str]) -> list[SiteRun]:
     return [
         run
         for run in list_runs(site)
@@ -81,37 +132,64 @@ def opt_out(site: Path, patient: str) -> list[SiteRun]:
 
     The list holds at once. Erasing waits for a round that is under way.
     """
-    if not _key(patient) or not patient.isprintable():
+    line = visible(patient).strip()
+    if not key_of(line) or len(line.splitlines()) > 1:
         raise FedheartError("Give the patient's identifier, as the data set has it.")
-    if _key(patient) not in read_opt_outs(site).keys:
-        lines = [*_text(site).splitlines(), patient.strip(), ""]
-        write_atomically(site / LIST_NAME, "\n".join(lines), private=True)
+    with (site / "opt-out.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        lines = _text(site).splitlines()
+        if key_of(line) not in map(key_of, lines):
+            write_atomically(site / LIST_NAME, "\n".join([*lines, line, ""]), private=True)
     with working(site):
         enforce(site)
-    return runs_that_used(site, patient)
+    return runs_that_used(site, line)
 
 
 def enforce(site: Path) -> OptOuts:
     """Read the list, and if it has changed, erase what was derived from the patients on it."""
-    patients = read_opt_outs(site)
-    marker = site / "opt-out.applied"
-    state = hashlib.sha256("\n".join(sorted(patients.keys)).encode()).hexdigest()
-    if not patients.keys:
-        marker.unlink(missing_ok=True)
-    if not patients.keys or (marker.exists() and marker.read_text() == state):
+    patients, marker = read_opt_outs(site), site / _MARKER_NAME
+    if _is_applied(site, patients):
+        return patients
+    if not patients.lines:
+        log.warning("%s is now empty or gone, so no patient is kept out.", site / LIST_NAME)
+        AuditLog(site).append(Event(kind="opt-outs-removed"))
+        marker.unlink()
         return patients
     _erase(site / "cache")
     for run in _runs_with(site, patients):
         files = RunFiles(site, run.id)
         _erase(files.work)  # Saved replies, optimiser state and error feedback.
         _erase(files.pages)
-        if files.results.exists():
-            rows = read_record(PatientResults, files.results).patients
-            kept = {patient: row for patient, row in rows.items() if patient not in patients}
-            write_record(files.results, PatientResults(patients=kept))
+    erase_results(site, patients)
     AuditLog(site).append(Event(kind="opted-out"))
-    write_atomically(marker, state)
+    write_atomically(marker, patients.state)
     return patients
+
+
+def enforce_if_idle(site: Path) -> None:
+    """Take up an edit of the list now, unless a round is under way: the next request will."""
+    with suppress(BlockingIOError, FedheartError):  # A request reports a list that is unreadable.
+        if not _is_applied(site, read_opt_outs(site)):
+            with working(site, wait=False):
+                enforce(site)
+
+
+def erase_results(site: Path, patients: Container[str]) -> None:
+    """Their rows, and the pages that show them."""
+    for run in _runs_with(site, patients):
+        files = RunFiles(site, run.id)
+        rows = read_record(PatientResults, files.results).patients if files.results.exists() else {}
+        kept = {patient: row for patient, row in rows.items() if patient not in patients}
+        if kept != rows:
+            _erase(files.pages)
+            write_record(files.results, PatientResults(patients=kept))
+
+
+def _is_applied(site: Path, patients: OptOuts) -> bool:
+    try:
+        return (site / _MARKER_NAME).read_bytes() == patients.state.encode()
+    except FileNotFoundError:
+        return not patients.lines
 
 
 def _erase(folder: Path) -> None:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from fedheart.federation.operations import OPERATIONS
-from fedheart.federation.protocol.messages import Reply, Request
+from fedheart.federation.operations.check import CheckRequest
+from fedheart.federation.protocol.codes import Code, Refusal
+from fedheart.federation.protocol.messages import ModelRequest, Reply, Request
 from fedheart_client.policy import Policy
+from fedheart_client.work.departures import FileWatch, departed, erase_copies
 from fedheart_client.work.limits import require
 from fedheart_client.work.setting import Setting
 
 if TYPE_CHECKING:
     from fedheart_client.work.run_state import RunState
+
+log = logging.getLogger(__name__)
 
 RUNS_KEPT = 4
 """At one site. A server that is killed never says that its run has ended."""
@@ -29,7 +35,10 @@ def answer(
     operation = OPERATIONS[request.ticket.step]
     require(isinstance(request, operation.request), "sent a ticket of the wrong kind")
     require(operation.used_by(request.study), f"asked for {operation.step}, which the study lacks")
-    answered = resolve_name(operation.handler)(_state(setting), request, payload, policy)
+    # The steps of a sum only finish what a round has computed.
+    uses_cases = isinstance(request, CheckRequest | ModelRequest)
+    state = _on_present_cases(setting) if uses_cases else _state(setting)
+    answered = resolve_name(operation.handler)(state, request, payload, policy)
     if operation.ends_run:
         forget(setting.site, setting.run)
     return answered
@@ -55,6 +64,33 @@ def forget(site: Path, run: str | None = None) -> None:
     states = _states[site]
     for name in [name for name in states if run in (None, name)]:
         states.pop(name).release()
+
+
+def _on_present_cases(setting: Setting) -> RunState:
+    """The run's state, made anew if files have left the data folder, or have come back."""
+    state = _state(setting)
+    if state.watch:
+        missing, away = departed(state.watch, setting), state.away.missing()
+        if len(missing) == len(state.watch.cases):
+            forget(setting.site, setting.run)
+            erase_copies(setting, prepared=True)
+            raise Refusal(
+                Code.NO_USABLE_CASES,
+                f"Every case is still gone from {setting.dataset.path}, so their prepared copies "
+                "are erased. Mount the folder again, or correct its path in site.toml.",
+            )
+        if not missing and len(away) == len(state.away.cases):
+            return state
+        if missing:
+            log.warning("Files have gone from: %s.", ", ".join(case.name for case in missing))
+        if back := len(state.away.cases) - len(away):
+            log.info("The files of %d cases are back in the data folder.", back)
+        forget(setting.site, setting.run)
+        state = _state(setting)
+        state.away = FileWatch([*missing, *away])
+    if state.record.patients and not state.record.finished:
+        state.note_patients()  # Ahead of any saved reply, which may rest on someone who has gone.
+    return state
 
 
 def _state(setting: Setting) -> RunState:

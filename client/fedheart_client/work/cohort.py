@@ -9,6 +9,8 @@ from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.study.atlases import Atlases, open_atlases
 from fedheart.study.origin import Origin
 from fedheart.training.cohort import Cohort
+from fedheart_client.opt_out import erase_results
+from fedheart_client.work.departures import erase_copies
 from fedheart_client.work.setting import Setting
 from fedheart_client.work.unseen import unseen_cases
 
@@ -19,12 +21,15 @@ def open_cohort(setting: Setting) -> Cohort:
     dataset, atlases = setting.dataset, _atlases(setting)
     cache = setting.site / "cache" / setting.dataset_name
     # The index of a DICOM folder lists every patient in it, so it is kept only if all may be.
-    index_cache = None if setting.opt_outs.keys else cache / "index"
+    index_cache = None if setting.opt_outs.lines else cache / "index"
     try:
         index = index_cases(dataset.path, dataset.labels, index_cache)
     except FedheartError as error:
+        erase_copies(setting, prepared=True)
         raise Refusal(Code.NO_USABLE_CASES, str(error)) from None
-    cases = [case for case in index.cases if case.patient not in setting.opt_outs]
+    if opted_out := setting.opt_outs.among(index):
+        erase_results(setting.site, opted_out)  # The list may name one by a scan's name alone.
+    cases = [case for case in index.cases if case.patient not in opted_out]
     if setting.study.evaluation_only:
         origin = setting.study.origin or Origin(anywhere=True)
         cases = unseen_cases(setting.site, origin, cases)

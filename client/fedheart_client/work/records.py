@@ -23,8 +23,11 @@ def list_runs(site: Path) -> list[SiteRun]:
 
 
 @contextmanager
-def working(site: Path) -> Iterator[None]:
-    """Held for each request, so that caches are never erased under a round."""
+def working(site: Path, *, wait: bool = True) -> Iterator[None]:
+    """Held for each request, so that caches are never erased under a round.
+
+    Without `wait`, a lock that is taken raises `BlockingIOError`.
+    """
     with (site / "work.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield

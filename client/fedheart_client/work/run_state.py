@@ -1,11 +1,13 @@
 """What a site keeps ready between the requests of one run: its cases, its model and its record."""
 
+import logging
+import shutil
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
 
 from fedheart.core.store import Allowance
-from fedheart.data.cases import Case
+from fedheart.data.cases import Case, LeftOut
 from fedheart.federation.protocol import codec
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.site_records import RunFiles, SiteRun
@@ -23,10 +25,13 @@ from fedheart_client.studies import study_id
 from fedheart_client.work import limits
 from fedheart_client.work.baseline import OwnModel
 from fedheart_client.work.cohort import open_cohort
+from fedheart_client.work.departures import GONE, FileWatch, erase_copies
 from fedheart_client.work.masking import Masking
 from fedheart_client.work.records import list_runs
 from fedheart_client.work.saved_state import Models, Replies
 from fedheart_client.work.setting import Setting
+
+log = logging.getLogger(__name__)
 
 SPLITS = ("train", "validation", "test")
 
@@ -45,6 +50,10 @@ class RunState:
         self.reached: tuple[bytes, codec.Tensors] | None = None
         """The learner's last model update, and what rounding left out of it."""
         self.allowance = Allowance()
+        self.watch: FileWatch | None = None
+        """On the cohort's files, once it is open."""
+        self.away = FileWatch(())
+        """On the cases whose files have gone, which return with them."""
         self._learner: Learner | None = None
         self._selected: tuple[int | None, Set[str]] | None = None
         self.examples_by_diagnosis: dict[int, dict[str, int]] = {}
@@ -60,7 +69,29 @@ class RunState:
 
     @cached_property
     def cohort(self) -> Cohort:
-        return open_cohort(self.setting)
+        cohort = open_cohort(self.setting)
+        self.watch = FileWatch(cohort.cases)
+        self._let_go(cohort)
+        return cohort
+
+    def _let_go(self, cohort: Cohort) -> None:
+        """Of the patients whom the run has used, and the cohort no longer has."""
+        used, present = self.record.patients, {case.patient for case in cohort.cases}
+        absent = {patient for split in used.values() for patient in split} - present
+        gone = sorted(patient for patient in absent if patient not in self.setting.opt_outs)
+        cohort.left_out += (LeftOut(patient, GONE) for patient in gone)
+        if new := [patient for patient in gone if self.record.left_out.get(patient) != GONE]:
+            log.warning(
+                "Study %r goes on without %s: no usable case of theirs is left in %s. Their "
+                "prepared copies are erased.",
+                self.record.study_name,
+                ", ".join(new),
+                self.setting.dataset.path,
+            )
+            erase_copies(self.setting, prepared=False)
+            if self.setting.study.folds or set(new) & set(used.get("train", ())):
+                # The optimiser's state and the error feedback hold their gradients.
+                shutil.rmtree(self.files.work / "replies", ignore_errors=True)
 
     def cases(self, fold: int | None) -> list[Case]:
         """The cohort's, in the splits that they have in this fold or for the final model."""
