@@ -17,6 +17,7 @@ from fedheart_client import opt_out
 from fedheart_client.gate import Gate
 from fedheart_client.home import SiteHome
 from fedheart_client.link.flower import failure
+from fedheart_client.restore import finding, withdrawals
 from fedheart_client.studies import Studies
 from fedheart_client.work import answering
 from fedheart_client.work.records import working
@@ -43,6 +44,9 @@ _last_refusals: dict[tuple[Path, str | None], str] = {}
 def respond(message: Message, context: Context) -> Message:
     gate = Gate(Path(str(context.node_config["site-dir"])))
     try:
+        if held := finding.held(gate.site):
+            log.error("%s", held)
+            return failure(message)
         try:
             content = _respond(gate, message)
         except Exception as error:
@@ -65,6 +69,7 @@ def _respond(gate: Gate, message: Message) -> RecordDict:
     )
     policy.require_protections(study)
     study.require_installed()  # No one should approve what the site cannot run.
+    withdrawals.honour(site, study, name)
     Studies(site).require_approval(study, name, policy, request)
 
     with working(site):

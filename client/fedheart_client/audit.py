@@ -23,7 +23,15 @@ _START = (0, "0" * 64)
 
 
 class Event(Record):
-    kind: Literal["sent", "approved", "approved-by-policy", "withdrew", "opted-out"]
+    kind: Literal[
+        "sent",
+        "approved",
+        "approved-by-policy",
+        "withdrew",
+        "opted-out",
+        "opt-outs-removed",
+        "recovered",
+    ]
     study_id: str | None = None
     study_name: str | None = None
     dataset: str | None = None
@@ -31,6 +39,8 @@ class Event(Record):
     """Every field that left, exactly."""
     payload_bytes: int = 0
     payload_sha256: str | None = None
+    lost_hash: str | None = None
+    """Of a recovery: the last entry that the server knew of, and this log lacks."""
 
 
 class AuditEntry(Stored, Event):
@@ -88,6 +98,28 @@ class AuditLog:
             raise self._broken(f"it has {len(entries)} entries, and {head_number} were written")
         return entries
 
+    def tip(self) -> tuple[int, str]:
+        """The number and hash of the last whole entry. They are not verified."""
+        with suppress(FileNotFoundError), self.path.open("rb") as log:
+            fcntl.flock(log, fcntl.LOCK_SH)
+            return self._last(log)
+        return _START
+
+    def accounts_for(self, entry_hash: str) -> bool:
+        """Whether that entry is in the log, or the site has recovered from its loss."""
+        return self._holds(b'hash":"%s"' % entry_hash.encode())
+
+    def has_sent(self) -> bool:
+        return self._holds(b'"kind":"sent"')
+
+    def _holds(self, words: bytes) -> bool:
+        with suppress(FileNotFoundError), self.path.open("rb") as log:
+            fcntl.flock(log, fcntl.LOCK_SH)
+            if log.seek(0, os.SEEK_END):
+                with mmap.mmap(log.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                    return text.rfind(words) >= 0
+        return False
+
     def _lines(self) -> Iterator[bytes]:
         if self.path.exists():
             with self.path.open("rb") as log:
@@ -106,7 +138,7 @@ class AuditLog:
         with mmap.mmap(log.fileno(), 0, access=mmap.ACCESS_READ) as text:
             end = text.rfind(b"\n") + 1
             line = text[text.rfind(b"\n", 0, max(end - 1, 0)) + 1 : end]
-        if end < size:
+        if end < size and log.writable():
             log.truncate(end)  # A crash cut this line short, so its message never left.
         with suppress(Damaged):
             entry = parse(AuditEntry, line, self.path)
@@ -150,6 +182,8 @@ _DECISIONS = {
     "approved-by-policy": "approved automatically, as this site's policy says",
     "withdrew": "this site withdrew",
     "opted-out": "A patient was put on the opt-out list, and the caches were erased",
+    "opt-outs-removed": "The opt-out list was emptied or deleted",
+    "recovered": "Entries were lost here, as in a restore, and the operator recovered the site",
 }
 
 

@@ -61,14 +61,18 @@ class CheckReport:
 def check_site(
     home: SiteHome, *, network_only: bool = False, track: Track | None = None
 ) -> Iterator[Check]:
-    """The quick items come first. Nothing but the site's key and the time is sent."""
+    """The quick items come first. Nothing is sent but the site's key, the time and its deposit."""
     try:
         settings = home.settings()
     except FedheartError as error:
         yield Check("configuration", "failed", str(error))
         return
     yield _attempt("configuration", partial(_configuration, home, settings))
-    yield from _network(home, settings)
+    reached = False
+    for found in _network(home, settings):
+        reached = (found.item, found.state) == ("enrolment", "ok")
+        yield found
+    yield from _restored(home, ask=reached)
     if network_only:
         return
     yield _attempt("disk", partial(_disk, home))
@@ -80,6 +84,8 @@ def check_site(
         if dataset.atlases:
             yield _attempt(f"atlases ({name})", partial(_atlases, dataset))
         yield _attempt(f"data ({name})", partial(_data, home, settings, name, track))
+    if (home.path / "opt-out.txt").exists():
+        yield _attempt("opt-outs", partial(_opt_outs, home))
 
 
 def _attempt(item: str, check: Callable[[], Outcome | DataOutcome]) -> Check:
@@ -175,6 +181,26 @@ def _enrolment(home: SiteHome, route: Route) -> Outcome:
     return "ok", f"The server accepts the key of {home.name}."
 
 
+def _restored(home: SiteHome, *, ask: bool) -> Iterator[Check]:
+    from fedheart_client.restore import finding, keeping
+
+    try:
+        held = keeping.standing(home).held if ask else finding.held(home.path)
+    except FedheartError as error:
+        held = str(error)
+    if held:
+        yield Check("restore", "failed", held)
+
+
+def _opt_outs(home: SiteHome) -> Outcome:
+    from fedheart_client.opt_out import read_opt_outs
+    from fedheart_client.opt_out_review import review
+
+    found = review(home)
+    lines = [f"The list has {read_opt_outs(home.path).count} on it.", *(note for note, _ in found)]
+    return "warning" if any(fault for _, fault in found) else "ok", "\n".join(lines)
+
+
 def _disk(home: SiteHome) -> Outcome:
     free_gb = shutil.disk_usage(home.path).free / 1e9
     detail = f"{free_gb:.1f} GB are free under {home.path}."
@@ -226,18 +252,20 @@ def _atlases(dataset: Dataset) -> Outcome:
 
 
 def _data(home: SiteHome, settings: SiteSettings, name: str, track: Track | None) -> DataOutcome:
+    from fedheart.data.cases import index_cases
     from fedheart.reports.datacheck import check_data
     from fedheart_client.opt_out import read_opt_outs
 
     dataset, policy, cache = settings.datasets[name], settings.policy, home.path / "cache"
     opt_outs = read_opt_outs(home.path)
+    opted_out = opt_outs.among(index_cases(dataset.path, dataset.labels)) if opt_outs.lines else ()
     result = check_data(
         dataset.path,
         label_values=dataset.labels,
         report=cache / f"data-{name}.html",  # An opt-out erases it with the cache.
         # The index of a DICOM folder lists every patient in it.
-        cache_dir=None if opt_outs.keys else cache,
-        exclude=opt_outs,
+        cache_dir=None if opt_outs.lines else cache,
+        exclude=opted_out,
         tasks=dataset.tasks or policy.tasks,
         atlases=_open_atlases(dataset).diagnoses if dataset.atlases else (),
         min_training_patients=policy.min_training_patients,

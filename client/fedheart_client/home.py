@@ -65,6 +65,8 @@ class SiteHome:
         self.settings_file = self.path / "site.toml"
         self.key_file = self.path / "site.key"
         self.enrolment_file = self.path / "enrolment.json"
+        self.seal_key_file = self.path / "seal.key"
+        self.revocations_file = self.path / "register.sealed"
         self.log_file = self.path / "logs" / "site.log"
 
     @property

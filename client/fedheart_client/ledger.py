@@ -1,5 +1,9 @@
 """The site's record of the privacy that its data sets have spent, over all studies."""
 
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from fedheart.core.config import Record
@@ -9,6 +13,8 @@ from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.study.plan import Plan
 from fedheart_client.policy import Policy
 
+LEDGER_NAME = "privacy-ledger.json"
+
 
 class Spending(Record):
     """Steps in a row of one run."""
@@ -17,6 +23,7 @@ class Spending(Record):
     study_id: str
     dataset: str
     folder: str
+    """Its path, or the hash of that in an entry that came back from the server."""
     steps: Steps
 
 
@@ -28,15 +35,15 @@ class Ledger:
     """Of one data set. Its name or its folder may change, and what it spent stays spent."""
 
     def __init__(self, site: Path, dataset: str, folder: Path) -> None:
-        self._path = site / "privacy-ledger.json"
+        self._path = site / LEDGER_NAME
         self._dataset, self._folder = dataset, str(folder.resolve())
-        self._entries = read_record(_Book, self._path).entries if self._path.exists() else []
+        self._entries = _read(site)
 
     def history(self, study_id: str | None = None) -> list[Steps]:
         return [
             entry.steps
             for entry in self._entries
-            if (entry.dataset == self._dataset or entry.folder == self._folder)
+            if (entry.dataset == self._dataset or _hashed(entry.folder) == _hashed(self._folder))
             and study_id in (None, entry.study_id)
         ]
 
@@ -74,5 +81,44 @@ class Ledger:
         write_record(self._path, _Book(entries=self._entries))
 
 
-def _kind(entry: Spending) -> dict[str, object]:
-    return entry.model_dump(exclude={"steps": {"count"}})
+def totals(site: Path) -> list[Spending]:
+    """All that the site has spent, with no path in it."""
+    hashed = [e.model_copy(update={"folder": _hashed(e.folder)}) for e in _read(site)]
+    counts = _counts(hashed)
+    return list({_kind(e): _with_count(e, counts[_kind(e)]) for e in hashed}.values())
+
+
+def lacking(site: Path, spent: Iterable[Spending]) -> list[Spending]:
+    """The part of some `totals` that the site's ledger does not hold."""
+    held = _counts(totals(site))
+    short = ((entry, entry.steps.count - held[_kind(entry)]) for entry in spent)
+    return [_with_count(entry, count) for entry, count in short if count > 0]
+
+
+def charge_again(site: Path, spent: Iterable[Spending]) -> None:
+    if lost := lacking(site, spent):
+        write_record(site / LEDGER_NAME, _Book(entries=_read(site) + lost))
+
+
+def _read(site: Path) -> list[Spending]:
+    path = site / LEDGER_NAME
+    return read_record(_Book, path).entries if path.exists() else []
+
+
+def _hashed(folder: str) -> str:
+    return hashlib.sha256(os.fsencode(folder)).hexdigest() if Path(folder).is_absolute() else folder
+
+
+def _counts(entries: Iterable[Spending]) -> Counter[str]:
+    counts = Counter[str]()
+    for entry in entries:
+        counts[_kind(entry)] += entry.steps.count
+    return counts
+
+
+def _with_count(entry: Spending, count: int) -> Spending:
+    return entry.model_copy(update={"steps": entry.steps.model_copy(update={"count": count})})
+
+
+def _kind(entry: Spending) -> str:
+    return entry.model_dump_json(exclude={"steps": {"count"}})

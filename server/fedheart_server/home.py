@@ -73,6 +73,7 @@ class ServerHome:
         self.settings_file = self.path / "server.toml"
         self.tls = self.path / "tls"
         self.register_file = self.path / "sites" / "register.json"
+        self.heads = self.path / "sites" / "heads"
         self.presence_file = self.path / "sites" / "presence.json"
         self.runs = self.path / "runs"
         self.log_file = self.path / "logs" / "server.log"

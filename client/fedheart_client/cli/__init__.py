@@ -2,7 +2,7 @@
 
 import typer
 
-from fedheart_client.cli import connecting, deciding, showing
+from fedheart_client.cli import connecting, deciding, recovering, showing
 
 app = typer.Typer(help="Take part as a hospital.", rich_markup_mode=None)
 
@@ -15,3 +15,4 @@ app.command()(deciding.withdraw)
 app.command()(showing.audit)
 app.command()(showing.privacy)
 app.command()(deciding.opt_out)
+app.command()(recovering.recover)

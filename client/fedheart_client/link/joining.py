@@ -1,6 +1,7 @@
 """Spending an invitation. The site makes its own key, and sends only the public half."""
 
-from contextlib import closing
+import hashlib
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fedheart.core.process import make_private_folder
 from fedheart.core.store import write_record
 from fedheart.federation.transport import ENROL_PATH
 from fedheart.federation.transport.enrolment import EnrolRequest, Invitation
+from fedheart.federation.transport.sealed import Seal
 from fedheart_client.home import Enrolment, NetworkSettings, SiteHome
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
 
@@ -44,6 +46,11 @@ def join(home: SiteHome, invitation: Invitation, network: NetworkSettings) -> No
             f"The server refused this invitation: it {why}. Ask the coordinator for a new one. "
             "If someone else may have used it, ask them to revoke it too."
         ) from None
+    if home.enrolment_file.exists():
+        with suppress(FedheartError):  # The old key may be what was lost.
+            seal_of(home)
+        if home.enrolment().authority != invitation.authority:
+            home.revocations_file.unlink(missing_ok=True)  # A resumed simulation has a new server.
     write_atomically(home.key_file, pending.read_bytes(), private=True)
     enrolment = Enrolment(
         site=invitation.site,
@@ -66,6 +73,14 @@ def read_key(file: Path) -> ec.EllipticCurvePrivateKey:
             "revoke this site and invite it again."
         )
     return key
+
+
+def seal_of(home: SiteHome) -> Seal:
+    """Its secret follows from the site's first key, so every backup has it, and outlasts that."""
+    if not home.seal_key_file.exists():
+        key = read_key(home.key_file).private_numbers().private_value.to_bytes(48)
+        write_atomically(home.seal_key_file, hashlib.sha256(key).hexdigest(), private=True)
+    return Seal(home.seal_key_file.read_bytes().strip())
 
 
 def _first_route(invitation: Invitation, network: NetworkSettings) -> Route:

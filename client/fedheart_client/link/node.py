@@ -10,12 +10,15 @@ from typing import TypeVar
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
+from fedheart.core.errors import FedheartError
 from fedheart.federation.transport import HEARTBEAT_INTERVAL_S
 from fedheart.federation.transport.chunks import ChunkedMessage, ChunkError, pack
 from fedheart_client.home import SiteHome
 from fedheart_client.link.flower import Connection, NotEnrolledError, failure
 from fedheart_client.link.joining import read_key
 from fedheart_client.link.route import RefusedError, Route, UnreachableError
+from fedheart_client.opt_out import enforce_if_idle
+from fedheart_client.restore.keeping import Keeper
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ T = TypeVar("T")
 
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 3
+_LOOK_EVERY_S = 0.5
 
 
 class Node:
@@ -30,6 +34,8 @@ class Node:
         enrolment = home.enrolment()
         route = Route(enrolment.url, enrolment.authority, home.settings().network)
         self._connection = Connection(route, read_key(home.key_file))
+        self._keeper = Keeper(home, route)
+        self._held: str | None = None
         self._greeting = f"Connected to {route.url} as {enrolment.site}."
         self._home = home
         self._app = app
@@ -37,9 +43,12 @@ class Node:
 
     def serve(self) -> None:
         """Answer requests until the process is stopped or the key is revoked."""
+        self._persist(self._connection.activate)
+        self._wait_while_held()
         self._persist(self._connection.heartbeat)
         log.info("%s", self._greeting)
         threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
+        threading.Thread(target=self._keep_depositing, name="deposits", daemon=True).start()
         try:
             while True:
                 self._answer_next()
@@ -48,14 +57,51 @@ class Node:
 
     def _answer_next(self) -> None:
         try:
-            if request := self._connection.receive(self._persist):
-                self._connection.send(self._handle(request), self._persist)
+            request = self._connection.receive(self._persist)
+            reply = self._handle(request) if request and not self._is_held() else None
+            # The server has the head before it has the reply, so no restore can hide one.
+            if not self._wait_while_held() and reply:
+                self._connection.send(reply, self._persist)
         except (RefusedError, ChunkError) as error:
             if isinstance(error, RefusedError) and error.code in ("stale", "not-yours"):
                 log.info("The server has moved on from its last request.")
             else:
                 log.warning("An exchange with the server failed: %s.", error)
                 time.sleep(_LONGEST_PAUSE_S)  # The request will be offered again.
+
+    def _is_held(self) -> bool:
+        """The folder may have been restored under this process."""
+        try:
+            return self._keeper.held() is not None
+        except (FedheartError, OSError):
+            return True  # The deposit reports it.
+
+    def _wait_while_held(self) -> bool:
+        """Deposit the head. Return whether the site had to wait, as after a restore."""
+        waited = False
+        while held := self._persist(self._deposit):
+            if held != self._held:
+                log.error("%s", held)
+            self._held, waited = held, True
+            time.sleep(_LONGEST_PAUSE_S)
+        self._held = None
+        if waited:
+            log.info("This site works again.")
+        return waited
+
+    def _deposit(self) -> str | None:
+        try:
+            return self._keeper.deposit()
+        except UnreachableError:
+            raise
+        except RefusedError as error:
+            self._connection.activate()  # It explains a key that was revoked.
+            raise UnreachableError(
+                "connection",
+                f"The server refused this site's log head ({error}). Run `fedheart site check`.",
+            ) from None
+        except (FedheartError, OSError) as error:
+            return f"This site cannot work out its log head, and so sends nothing: {error}"
 
     def _handle(self, request: Message) -> ChunkedMessage:
         run_id, node_id = request.metadata.run_id, request.metadata.dst_node_id
@@ -92,4 +138,16 @@ class Node:
         while True:
             time.sleep(HEARTBEAT_INTERVAL_S / 2)
             with contextlib.suppress(UnreachableError, RefusedError, NotEnrolledError):
-                self._connection.heartbeat()
+                if not self._held:
+                    self._connection.heartbeat()
+
+    def _keep_depositing(self) -> None:
+        """For decisions between requests, and for a server that has started again."""
+        node_id = self._connection.node.node_id
+        while True:
+            time.sleep(_LOOK_EVERY_S)
+            with contextlib.suppress(FedheartError, RefusedError, OSError):
+                enforce_if_idle(self._home.path)
+                if (now := self._connection.node.node_id) != node_id or self._keeper.due:
+                    self._keeper.deposit()
+                    node_id = now

@@ -18,7 +18,9 @@ from fedheart_server.link.certificates import ServerCertificate
 from fedheart_server.link.connections import IDLE_S, GuardedProtocol
 from fedheart_server.link.flower.fleet import Fleet
 from fedheart_server.link.flower.superlink import SuperLink
+from fedheart_server.link.heads import Heads
 from fedheart_server.link.register import Presence, Register
+from fedheart_server.link.revocations import Revocations
 from fedheart_server.link.web import build_app
 
 log = logging.getLogger(__name__)
@@ -35,8 +37,9 @@ def listening(home: ServerHome) -> Iterator[SuperLink]:
     certificate = ServerCertificate(home, settings)
     certificate.refresh()
     register = Register(home.register_file)
+    revocations = Revocations(register, home.register_file.parent, home.tls / "authority.key")
     config = uvicorn.Config(
-        lambda: build_app(fleet, register),
+        lambda: build_app(fleet, register, Heads(home.heads), revocations),
         factory=True,
         ssl_context_factory=lambda *_: certificate.context,
         http=GuardedProtocol,
@@ -50,7 +53,7 @@ def listening(home: ServerHome) -> Iterator[SuperLink]:
     )
     server = uvicorn.Server(config)
     runner = asyncio.Runner(loop_factory=config.get_loop_factory())
-    fleet = Fleet(register, runner.get_loop())
+    fleet = Fleet(register, runner.get_loop(), revocations.settled)
     fleet.sync()
 
     async def serve() -> None:

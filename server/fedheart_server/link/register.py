@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -88,7 +88,7 @@ class Register:
                         f"{entry.name} has already joined. To give it a new key, first run "
                         "`fedheart server revoke` on it."
                     )
-            entries[:] = [entry for entry in entries if entry.joined or entry.name != name]
+            entries[:] = [e for e in entries if e.joined or e.revoked or e.name != name]
             entries.append(RegisteredSite(name=name, token_sha256=_digest(token), expires=expires))
         return token, expires
 
@@ -114,6 +114,35 @@ class Register:
             for index, entry in enumerate(entries):
                 if entry.name == name and not entry.revoked:
                     entries[index] = entry.model_copy(update={"revoked": datetime.now(UTC)})
+
+    def closed(self) -> list[RegisteredSite]:
+        """The invitations that are used or revoked, without their keys."""
+        entries = read_record(_Entries, self._file).entries
+        return [e.model_copy(update={"public_key": None}) for e in entries if e.joined or e.revoked]
+
+    def close_again(self, closed: Iterable[RegisteredSite]) -> list[str]:
+        """Revoke what `closed`, from a later register, shows to be shut. Return those names.
+
+        It never admits anyone, so a list from any time is safe.
+        """
+        names, now = set(), datetime.now(UTC)
+        with self._editing() as entries:
+            for later in closed:
+                known = any(entry.token_sha256 == later.token_sha256 for entry in entries)
+                for index, entry in enumerate(entries):
+                    same = entry.token_sha256 == later.token_sha256
+                    # An invitation that this register never saw replaced any unused one.
+                    replaced = not known and entry.name == later.name and not entry.joined
+                    lost = replaced or (same and (later.revoked or not entry.joined))
+                    if lost and not entry.revoked:
+                        entries[index] = entry.model_copy(update={"revoked": later.revoked or now})
+                        names.add(entry.name)
+                if (
+                    not known
+                ):  # Kept, so that it counts once, and first, so that it is not in force.
+                    names |= {later.name} - {entry.name for entry in entries}
+                    entries.insert(0, later.model_copy(update={"revoked": later.revoked or now}))
+        return sorted(names)
 
     @contextmanager
     def _editing(self) -> Iterator[list[RegisteredSite]]:

@@ -1,9 +1,13 @@
-"""All that the server's port answers: a greeting, enrolment, and the fleet routes."""
+"""All that the server's port answers: a greeting, enrolment, deposits, and the fleet routes."""
 
+import asyncio
+import base64
 import logging
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from functools import partial
 
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from starlette.applications import Starlette
@@ -14,21 +18,27 @@ from starlette.routing import Route
 from fedheart import __version__
 from fedheart.core.config import Record
 from fedheart.federation.protocol import PROTOCOL_VERSION
-from fedheart.federation.transport import ENROL_PATH, HELLO_PATH
+from fedheart.federation.transport import DEPOSIT_PATH, ENROL_PATH, HELLO_PATH
 from fedheart.federation.transport.enrolment import EnrolRequest, Hello
+from fedheart.federation.transport.sealed import KEY_HEADER, MAX_DEPOSIT_BYTES, Kept, SignedDeposit
 from fedheart_server.link.flower.fleet import PATHS, Fleet
+from fedheart_server.link.heads import Heads
 from fedheart_server.link.limits import LimitExceeded, RateLimit, read_body
 from fedheart_server.link.register import Register
+from fedheart_server.link.revocations import Revocations
 
 log = logging.getLogger(__name__)
 
 _MAX_ENROL_BYTES = 4096
 
 
-def build_app(fleet: Fleet, register: Register) -> Starlette:
+def build_app(
+    fleet: Fleet, register: Register, heads: Heads, revocations: Revocations
+) -> Starlette:
     # Sites that prove their key are counted apart, so a stranger at their address, as behind
     # one proxy, cannot use up their allowance.
     strangers = RateLimit(per_second=5, burst=100)
+    depositors = RateLimit(per_second=200, burst=1000)
 
     def charge(request: Request) -> None:
         strangers.charge(request.client.host if request.client else "")
@@ -52,9 +62,32 @@ def build_app(fleet: Fleet, register: Register) -> Starlette:
         log.info("%s has joined.", name)
         return Response(status_code=204)
 
-    async def fleet_call(request: Request) -> Response:
+    async def deposit(request: Request) -> Response:
         try:
-            return await fleet.respond(request)
+            key = base64.b64decode(request.headers[KEY_HEADER])
+            site = fleet.sync()[key]
+        except (KeyError, ValueError):
+            raise LimitExceeded("not-enrolled") from None
+        body = await read_body(request, MAX_DEPOSIT_BYTES)
+        try:
+            asked = SignedDeposit.model_validate_json(body).verified(key)
+        except InvalidSignature:
+            raise LimitExceeded("signature") from None
+        except ValueError:
+            raise LimitExceeded("malformed") from None
+        if key not in fleet.sync():  # The body may have taken minutes.
+            raise LimitExceeded("not-enrolled")
+        request.state.site = site
+        depositors.charge(site)
+        sealed = revocations.exchange(site, asked.revocations)
+        head = await asyncio.to_thread(heads.exchange, site, asked)
+        return _json(Kept(head=head, revocations=sealed))
+
+    async def for_sites(
+        respond: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Response:
+        try:
+            return await respond(request)
         except LimitExceeded:
             if not hasattr(request.state, "site"):
                 charge(request)
@@ -71,7 +104,8 @@ def build_app(fleet: Fleet, register: Register) -> Starlette:
 
     app = Starlette(
         routes=[
-            *(Route(path, fleet_call, methods=["POST"]) for path in PATHS),
+            *(Route(path, partial(for_sites, fleet.respond), methods=["POST"]) for path in PATHS),
+            Route(DEPOSIT_PATH, partial(for_sites, deposit), methods=["POST"]),
             Route(HELLO_PATH, hello),
             Route(ENROL_PATH, enrol, methods=["POST"]),
         ],

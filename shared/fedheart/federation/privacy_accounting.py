@@ -1,19 +1,19 @@
-"""Epsilon, by Opacus's Rényi accountant for the Poisson-sampled Gaussian mechanism."""
+"""Epsilon, by Opacus's Rényi accountant for the Poisson-sampled Gaussian mechanism.
+
+Opacus loads torch, so it is imported only for a calculation.
+"""
 
 import warnings
 from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
-from opacus.accountants import RDPAccountant
-from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
-from opacus.accountants.utils import get_noise_multiplier
 from pydantic import PositiveFloat, PositiveInt
 
 from fedheart.core.config import Record
 from fedheart.study.plan import Plan
 
-ORDERS = [*RDPAccountant.DEFAULT_ALPHAS, 80, 96, 128, 192, 256, 384, 512]
+ORDERS = [*(1 + x / 10 for x in range(1, 100)), *range(12, 64), 80, 96, 128, 192, 256, 384, 512]
 """Opacus's own end at 63, which cannot show an epsilon as low as 0.1."""
 
 
@@ -38,6 +38,8 @@ def epsilon_of(history: Iterable[Steps], delta: float) -> float:
     costs = [s.count * _cost_of_a_step(s.noise_multiplier, s.sample_rate) for s in history]
     if not costs:
         return 0
+    from opacus.accountants.analysis.rdp import get_privacy_spent
+
     with warnings.catch_warnings(action="ignore"):  # That other orders might give a lower bound.
         epsilon, _ = get_privacy_spent(orders=ORDERS, rdp=np.sum(costs, 0), delta=delta)
     return max(float(epsilon), 0)
@@ -45,11 +47,15 @@ def epsilon_of(history: Iterable[Steps], delta: float) -> float:
 
 @cache
 def _cost_of_a_step(noise_multiplier: float, sample_rate: float) -> np.ndarray:
+    from opacus.accountants.analysis.rdp import compute_rdp
+
     return compute_rdp(q=sample_rate, noise_multiplier=noise_multiplier, steps=1, orders=ORDERS)
 
 
 @cache
 def _noise_multiplier(epsilon: float, delta: float, sample_rate: float, steps: int) -> float:
+    from opacus.accountants.utils import get_noise_multiplier
+
     with warnings.catch_warnings(action="ignore"):
         return get_noise_multiplier(
             target_epsilon=epsilon,

@@ -5,7 +5,7 @@ import base64
 import binascii
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2 as fleet
@@ -46,13 +46,19 @@ PATHS = tuple(
 )
 _SHARED_PARTS = 8
 _PIECE_BYTES = 1 << 18
+_UNSETTLED_HOLD_S = 0.25
 
 
 class Fleet:
     """Answers sites. All but `link` belongs to the thread that runs `loop`."""
 
-    def __init__(self, register: Register, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self, register: Register, loop: asyncio.AbstractEventLoop, settled: Callable[[], bool]
+    ) -> None:
+        """No work goes out until the register is `settled`."""
         self._register = register
+        self._settled = settled
+        self._keys: dict[bytes, str] = {}
         self._loop = loop
         self._doorbells: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._hold_s = LONG_POLL_S
@@ -64,6 +70,10 @@ class Fleet:
         """Bring the SuperLink's nodes into line with the register."""
         keys = self._register.keys()
         self.link.set_sites(keys)
+        if keys is not self._keys:
+            self._keys = keys
+            for node in list(self._doorbells):  # An idle site then fetches the new revocations.
+                self._wake(node)
         return keys
 
     def release(self) -> None:
@@ -139,6 +149,9 @@ class Fleet:
 
     async def _long_poll(self, node: int) -> fleet.PullMessagesResponse:
         """Hold the request until there is work: a site hears at once, and idles for free."""
+        if not self._settled():
+            await asyncio.sleep(_UNSETTLED_HOLD_S)
+            return fleet.PullMessagesResponse()
         if (chunked := self.link.offer(node)) is None:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._doorbells[node].wait(), self._hold_s)

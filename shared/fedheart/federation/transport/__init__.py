@@ -4,6 +4,7 @@ import os
 
 HELLO_PATH = "/v1/hello"
 ENROL_PATH = "/v1/enrol"
+DEPOSIT_PATH = "/v1/deposit"
 
 # Room for one of Flower's 5 MiB chunks.
 MAX_REQUEST_BYTES = 8 << 20
