@@ -1,14 +1,14 @@
 """What follows training: calibration, the model file, baselines, the test and the report."""
 
 import logging
-from statistics import fmean
 
 from pydantic import JsonValue
 
 from fedheart.core.files import write_atomically
+from fedheart.federation.doubts import doubt_about
 from fedheart.federation.operations.evaluate import CALIBRATE
 from fedheart.federation.operations.local_training import TRAIN_LOCALLY
-from fedheart.federation.summary import Results, Summary
+from fedheart.federation.summary import Results
 from fedheart.models.calibration import UNTRAINED, untrained_diagnoses, without_local
 from fedheart.models.model_file import read_model, save_model
 from fedheart.models.out_of_distribution import calibration_of
@@ -22,8 +22,6 @@ from fedheart_server.rounds.planning import read_template
 from fedheart_server.rounds.reporting import summary_of
 
 log = logging.getLogger(__name__)
-
-USELESS_DICE = 0.3
 
 
 def finish(run: RunContext, state: State) -> None:
@@ -41,26 +39,10 @@ def finish(run: RunContext, state: State) -> None:
     scores = evaluate(run, state, "test", metadata)
     run.account()
     summary = summary_of(study, progress, run.manager.members, scores)
-    run.remarks += _doubts(summary)
+    run.remarks += filter(None, [doubt_about(summary)])
     write_atomically(folder.summary, summary.model_dump_json(indent=2))
     run.announce("writing the report")
     write_report(summary, folder.report, run.note)
-
-
-def _doubts(summary: Summary) -> list[str]:
-    """A run that ends with a useless model must not look like any other."""
-    dice = summary.test.mean_dice
-    if dice is None and (last := summary.history[-1].validation if summary.history else {}):
-        known = [moments.mean for name, moments in last.items() if name.startswith("dice/")]
-        dice = fmean(known) if known else None
-    if dice is not None and dice < USELESS_DICE:
-        return [
-            f"The model is of no use: its mean Dice is {dice:.2f}. Have each site run `fedheart "
-            "site check`, and train for longer or at another learning rate."
-        ]
-    each = summary.test.structures
-    missed = [name for name in summary.plan.learnt if each[name]["dice"] == 0]
-    return [f"The model never found {', '.join(missed)}."] if missed else []
 
 
 def _calibrate(run: RunContext, state: State) -> Metadata:
