@@ -2,11 +2,14 @@
 
 import json
 import time
+from datetime import timedelta
 from itertools import count
 
 import numpy as np
 import tomli_w
 import zstandard
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.proto.node_pb2 import NodeInfo
@@ -21,8 +24,10 @@ from fedheart.models.networks import layout_of
 from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart_client.app import app as client_app
-from fedheart_client.identity import signing_key
+from fedheart_client.identity import own_member, signing_key
 from fedheart_server.app import app as server_app
+from fedheart_server.home import ServerHome
+from fedheart_server.link.register import Register
 from fedheart_server.privacy_default import resolve_privacy
 from fedheart_server.run_folder import RunFolder
 from tests.federation import OPEN_POLICY
@@ -146,7 +151,7 @@ class Consortium:
         self.offline, self.behaviour = set(), {}
         self.inbox, self.calls, self.sent = [], [], []
         self.on_poll = lambda: None
-        self._numbers = count()
+        self._numbers, self._runs = count(), folder
         for name in data:
             self.configure(name, **policy)
 
@@ -166,10 +171,32 @@ class Consortium:
         for name in self.sites:
             self.configure(name, peers={n: fingerprint(key) for n, key in keys.items()}, **policy)
 
+    def enrol(self, *names):
+        """Give sites a key in a server's register, as outside a simulation. Runs then use that."""
+        home = ServerHome(self.folder / "server")
+        self.register, self._runs = Register(home.register_file), home.runs
+        if not home.register_file.exists():
+            self.register.create()
+        for name in names or self.sites:
+            pem = ec.generate_private_key(ec.SECP384R1()).private_bytes(
+                serialization.Encoding.PEM,
+                serialization.PrivateFormat.PKCS8,
+                serialization.NoEncryption(),
+            )
+            (self.sites[name] / "site.key").write_bytes(pem)
+            token, _ = self.register.invite(name, timedelta(hours=1))
+            self.register.enrol(token, own_member(self.sites[name]).enrolment_key)
+
+    def add(self, name, data, **policy):
+        """A site that comes later."""
+        self.data, self.nodes[name] = self.data | {name: data}, 100 + len(self.nodes)
+        self.sites[name] = self.folder / name
+        self.configure(name, **policy)
+
     def create(self, study, initial_model=None, atlases=None):
         study = resolve_privacy(study, enrolled=self.sites)
         self.current = RunFolder.create(
-            self.folder / f"run-{next(self._numbers)}", study, initial_model, atlases
+            self._runs / f"run-{next(self._numbers)}", study, initial_model, atlases
         )
         return self.current
 

@@ -64,7 +64,7 @@ class Policy(Settings):
     """Whether every study that trains must have it."""
 
     peers: dict[str, Pinned] | None = None
-    """The fingerprints of the only sites with which this one joins a sum. Names are for people."""
+    """The fingerprints of the only sites that an approval can admit. Names are for people."""
 
     min_sites: int = Field(MIN_SITES, ge=MIN_SITES, le=MAX_SITES)
     """The fewest sites in a sum that holds this site's model update."""

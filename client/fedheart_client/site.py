@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fedheart_client.audit import AuditEntry
     from fedheart_client.check import Check, CheckReport, Track
     from fedheart_client.overview import PrivacySpent, RunEntry, SiteStatus
+    from fedheart_client.restore.finding import Standing
     from fedheart_client.studies import Studies, StudyRecord
 
 
@@ -137,32 +138,42 @@ class Site:
         return site_status(self._open())
 
     def study(self, name: str | None = None) -> "StudyRecord":
-        """By its name or the start of its id. By default the only one that is pending."""
-        return self._studies().find(name)
+        """By its name or the start of its id. By default the only one that waits for approval.
+
+        Of several with that name, it is the one that waits.
+        """
+        return self._studies().find(name, prefer_waiting=True)
 
     def describe(self, study: "StudyRecord | str | None" = None) -> str:
-        """What approving a study means: its settings, and all that will leave."""
+        """What approving a study means: who sees what, the group, and all that will leave."""
         from fedheart_client.consent import describe
 
         settings = self.settings()
-        return describe(self._record(study), settings.policy, settings.datasets)
+        record, notes = self._record(study), self.opt_out_notes()
+        return describe(record, settings.policy, settings.datasets, opt_out_notes=notes)
 
     def approve(self, study: "StudyRecord | str") -> "StudyRecord":
-        """Approve a study. Give the record that `describe` showed, so that it is that one."""
+        """Approve a study. Give the record that `describe` showed, so that it is that one.
+
+        Under secure aggregation this pins the sites that were shown, and no later one.
+        """
         record = self._record(study)
         self._studies().approve(record)
         return self.study(record.id)
 
     def withdraw(self, study: "StudyRecord | str") -> "StudyRecord":
         """Leave a study, or decline it. Nothing more is sent for it, even in a round under way."""
-        record = self._record(study)
+        record = self._studies().find(study) if isinstance(study, str) else study
         self._studies().withdraw(record)
+        self.standing()  # So that the server's copy of the head has the decision at once.
         return self.study(record.id)
 
     def audit(self) -> list["AuditEntry"]:
         """Every entry of the audit log. A log that fails its check raises `FedheartError`."""
         from fedheart_client.audit import AuditLog
 
+        if held := self.standing().held:
+            raise FedheartError(held)
         return AuditLog(self._open().path).entries()
 
     def describe_audit(self, entries: "list[AuditEntry] | None" = None) -> list[str]:
@@ -182,13 +193,33 @@ class Site:
         from fedheart_client.opt_out import opt_out
         from fedheart_client.overview import run_entries
 
-        return run_entries(self.path, opt_out(self._open().path, str(patient)))
+        runs = opt_out(self._open().path, str(patient))
+        self.standing()
+        return run_entries(self.path, runs)
+
+    def opt_out_notes(self, patient: str | None = None) -> list[str]:
+        """The lines of the opt-out list, or this one, that match nobody or match loosely."""
+        from fedheart_client.opt_out_review import notes
+
+        return notes(self._open(), patient)
 
     def runs_that_used(self, patient: str) -> list["RunEntry"]:
         from fedheart_client.opt_out import runs_that_used
         from fedheart_client.overview import run_entries
 
         return run_entries(self.path, runs_that_used(self._open().path, str(patient)))
+
+    def standing(self) -> "Standing":
+        """Compare this folder with the head that the server keeps, and bring that up to date."""
+        from fedheart_client.restore.keeping import standing
+
+        return standing(self._open())
+
+    def recover(self, *, fewer_opt_outs: bool = False) -> None:
+        """Let a restored site work again, once its lost opt-outs have been entered again."""
+        from fedheart_client.restore.recovery import recover
+
+        recover(self._open(), fewer_opt_outs=fewer_opt_outs)
 
     def _open(self) -> SiteHome:
         self._home.require(self.settings_file)

@@ -120,7 +120,7 @@ def test_only_a_masked_update_leaves_and_each_step_survives_a_restart(three):
     assert "masked update" in "".join(tell(AuditLog(site).entries()))
     settings = SiteHome(site).settings()
     shown = describe(Studies(site).list()[0], settings.policy, settings.datasets)
-    assert "no policy.peers" in shown and "average loss" not in shown
+    assert "Group fingerprint" in shown and "only inside the sum" in shown
 
 
 def test_below_three_survivors_a_round_is_abandoned_and_a_late_reply_dropped(three):

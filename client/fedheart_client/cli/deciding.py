@@ -13,7 +13,7 @@ from fedheart_client.cli.showing import print_runs
 
 def approve(
     study: Annotated[
-        str | None, typer.Argument(help="Its name or id. [default: the one that is pending]")
+        str | None, typer.Argument(help="Its name or id. [default: the one that waits]")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking.")] = False,
     folder: Folder = DEFAULT_FOLDER,
@@ -36,8 +36,11 @@ def withdraw(
     study: Annotated[str, typer.Argument(help="Its name or id.")], folder: Folder = DEFAULT_FOLDER
 ) -> None:
     """Leave a study, or decline it. Nothing more is sent for it, even from a round under way."""
-    record = site_of(folder).withdraw(study)
+    site = site_of(folder)
+    record = site.withdraw(study)
     tell(f"Withdrew from {record.study.name!r}. What was sent before stays in the model.")
+    if unsent := site.standing().unsent:
+        tell(unsent)
 
 
 def opt_out(
@@ -53,8 +56,13 @@ def opt_out(
     runs = site.runs_that_used(patient) if list_only else site.opt_out(patient)
     if not list_only:
         tell(f"{patient} is on the opt-out list, and the copies of their data here are erased.")
+        if unsent := site.standing().unsent:
+            tell(unsent)
+    for note in (notes := site.opt_out_notes(patient)):
+        tell(note)
     if as_json:
-        print_json({"patient": patient, "runs": [run.model_dump(mode="json") for run in runs]})
+        used = [run.model_dump(mode="json") for run in runs]
+        print_json({"patient": patient, "runs": used, "notes": notes})
     elif runs:
         print_runs(runs)
     else:

@@ -12,13 +12,23 @@ if TYPE_CHECKING:
 
 def status(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     """List the studies that have reached this site, and its runs."""
-    found = site_of(folder).status()
+    site = site_of(folder)
+    found, held = site.status(), site.standing().held
     studies = [
-        {"id": s.id[:12], "name": s.study.name, "task": s.study.task, "state": s.state}
+        {
+            "id": s.id[:12],
+            "name": s.study.name,
+            "task": s.study.task,
+            "state": s.state,
+            "group_fingerprint": s.group_fingerprint,
+            "new_sites": [member.name for member in s.newcomers],
+        }
         for s in found.studies
     ]
     if as_json:
-        return print_json(found.model_dump(mode="json") | {"studies": studies})
+        return print_json(found.model_dump(mode="json") | {"studies": studies, "held": held})
+    if held:
+        print(held)
     running = "running" if found.running else "not running"
     print(f"{found.site}, enrolled at {found.server}, is {running}.")
     if not studies:
@@ -27,19 +37,31 @@ def status(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None
         ("Study", "Name", "Task", "State"),
         ((s["id"], repr(s["name"]), s["task"], s["state"]) for s in studies),
     )
+    for record in found.studies:
+        name = f"{record.study.name!r} ({record.id[:12]})"
+        if record.state == "approved" and record.group_fingerprint:
+            print(f"The approved group of {name} has the fingerprint {record.group_fingerprint}.")
+        if record.newcomers:
+            new = ", ".join(repr(member.name) for member in record.newcomers)
+            print(f"New in {name}, and waiting for `fedheart site approve`: {new}.")
     return print_runs(found.runs)
 
 
 def audit(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:
     """Verify the audit log, and say what has left this site, when, and for which study."""
     site = site_of(folder)
-    entries = site.audit()
+    entries, compared = site.audit(), site.standing().compared
     if as_json:
-        return print_json({"intact": True, "entries": [e.model_dump(mode="json") for e in entries]})
-    if not entries:
-        return print("The audit log is empty: nothing has left this site.")
-    print(*site.describe_audit(entries), sep="\n")
-    return print(f"The log is intact: {len(entries)} entries, ending in hash {entries[-1].hash}.")
+        lines = [entry.model_dump(mode="json") for entry in entries]
+        print_json({"intact": True, "compared_with_server": compared, "entries": lines})
+        return
+    if entries:
+        print(*site.describe_audit(entries), sep="\n")
+        print(f"The log is intact: {len(entries)} entries, ending in hash {entries[-1].hash}.")
+    else:
+        print("The audit log is empty: nothing has left this site.")
+    if not compared:
+        print("The server did not answer, so an older copy of this folder would pass too.")
 
 
 def privacy(folder: Folder = DEFAULT_FOLDER, as_json: JsonOption = False) -> None:

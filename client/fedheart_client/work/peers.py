@@ -7,12 +7,20 @@ from fedheart.federation.secure_aggregation import keys
 from fedheart.federation.secure_aggregation.participant import identity_of
 from fedheart_client.identity import signing_key
 from fedheart_client.policy import Policy
+from fedheart_client.studies import Studies
 from fedheart_client.work.setting import Setting
 
 
 def pinned_peers(setting: Setting, policy: Policy) -> frozenset[str] | None:
-    """Their fingerprints. None where the site has pinned no one, and takes any."""
-    return None if policy.peers is None else frozenset(policy.peers.values())
+    """Their fingerprints. Each must be in the approval, and in `policy.peers` if there is one.
+
+    None where the site takes any: it has no such list, and approved before approvals pinned keys.
+    """
+    listed = None if policy.peers is None else frozenset(policy.peers.values())
+    if (group := Studies(setting.site).pinned(setting.study)) is None:
+        return listed
+    approved = frozenset(keys.fingerprint(each.identity) for each in group if each.identity)
+    return approved if listed is None else approved & listed
 
 
 def require_pinned(identities: Iterable[str], setting: Setting, policy: Policy) -> None:
@@ -23,6 +31,7 @@ def require_pinned(identities: Iterable[str], setting: Setting, policy: Policy) 
     if strangers := sorted(found - pinned):
         raise Refusal(
             Code.UNKNOWN_PEER,
-            f"The round has a site with the fingerprint {strangers[0]}, which is not in "
-            "policy.peers. Add it only if that hospital itself confirms it.",
+            f"The round has a site with the fingerprint {strangers[0]}, which is not in the "
+            "approved group, or not in policy.peers. Accept a site only if that hospital itself "
+            "confirms it.",
         )

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from flwr.serverapp import Grid
 
 from fedheart.federation.summary import Summary
+from fedheart_server.home import ServerHome
+from fedheart_server.link.register import Register
 from fedheart_server.rounds.checkpoints import Checkpoints, Progress
 from fedheart_server.rounds.reporting import LivePage, summary_of
 from fedheart_server.rounds.rule_check import adopt_rule
@@ -28,6 +30,13 @@ class Cost(NamedTuple):
     bytes_up: int
 
 
+def _register_of(folder: RunFolder) -> Register | None:
+    """That of the server in whose queue the run is. A simulation's keys last only one attempt."""
+    home = ServerHome(folder.path.parent.parent)
+    queued = folder.path.parent.name == home.runs.name and home.register_file.exists()
+    return Register(home.register_file) if queued else None
+
+
 class RunContext:
     def __init__(self, grid: Grid, folder: RunFolder, enrolled: Iterable[str]) -> None:
         self.folder, self.study = folder, adopt_rule(folder.study)
@@ -37,7 +46,9 @@ class RunContext:
         if self._damage:
             log.warning("%s", self._damage)
         known = self.resumed.progress.fingerprints if self.resumed else {}
-        self.manager = SiteManager(grid, folder.id, self.study, enrolled, known)
+        self.manager = SiteManager(
+            grid, folder.id, self.study, enrolled, known, register=_register_of(folder)
+        )
         self.remarks: list[str] = []
         """Notes that are not kept in checkpoints."""
         self._status, self._page = Status(folder, self.manager), LivePage(folder)
@@ -56,7 +67,8 @@ class RunContext:
     def note(self) -> str | None:
         """What the coordinator should know of a run that goes on."""
         kept = self._progress.note if self._progress else None
-        return " ".join(filter(None, [self._damage, kept, *self.remarks])) or None
+        held = self.manager.group.notes() if self.manager.group else []
+        return " ".join(filter(None, [self._damage, kept, *held, *self.remarks])) or None
 
     def announce(self, activity: str) -> None:
         self._status.announce(activity, self.progress, self.note)

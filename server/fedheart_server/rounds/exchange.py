@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from flwr.app import Message
@@ -11,6 +11,7 @@ from fedheart.core.errors import FedheartError
 from fedheart.federation.deadlines import ATTEMPTS, Standing, Times, deadline
 from fedheart.federation.operations import OPERATIONS
 from fedheart.federation.operations.check import CHECK, Checked
+from fedheart.federation.operations.introduction import Introduced
 from fedheart.federation.operations.train import TRAIN, Trained
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import Reply, Ticket
@@ -21,7 +22,9 @@ log = logging.getLogger(__name__)
 
 # Asking again may help. After any other code, a site's part in the exchange is over.
 _PASSING = {Code.SITE_ERROR, Code.OUT_OF_MEMORY, Code.DISK_FULL}
-_OPEN_ENDED = {None, Code.OFFLINE, Code.AWAITING_APPROVAL, Code.NEEDS_MODEL, Code.TOO_SLOW}
+_UNAPPROVED = {Code.AWAITING_APPROVAL, Code.AWAITING_CONSENT}
+_GONE = {Code.WITHDRAWN, Code.REVOKED}
+_OPEN_ENDED = {None, Code.OFFLINE, Code.NEEDS_MODEL, Code.TOO_SLOW, *_UNAPPROVED}
 
 Tick = Callable[[list[str]], None]
 
@@ -87,16 +90,40 @@ class Exchange:
     def _send(self) -> None:
         ready, audience = self.manager.ready(), self._audience()
         self.manager.due = []
+        for site in self.manager.revoked.intersection(audience).difference(self.replies):
+            self._note(site, Code.REVOKED)
         for site in ready:
             if site not in self.manager.admitted:
                 if not self._checking or self._to_ask(site):
-                    self._asked.setdefault(site, self._clock.now())
-                    self.manager.send_check(site)
+                    self._admit(site)
+            elif (site in self.replies or self._to_ask(site)) and self.manager.introduce(site):
+                continue
             elif site in audience and not self._checking and self._to_ask(site):
                 self._asked.setdefault(site, self._clock.now())
                 self.manager.due.append(site)
         if self.manager.due:
             self.manager.push(self.ticket, self.configure())
+
+    def _admit(self, site: str) -> None:
+        """Take the next step: the introduction, the others' consent, and then the check."""
+        manager = self.manager
+        self._asked.setdefault(site, self._clock.now())
+        if manager.group and not manager.group.has_room_for(site):
+            self._note(site, Code.GROUP_FULL)
+        elif not manager.introduce(site):
+            consent = manager.has_consent(site, late=not self._checking)
+            if consent:
+                self._clear(site, {Code.AWAITING_CONSENT, Code.REVOKED})
+                manager.send_check(site)
+            elif consent is False and site not in self.replies:
+                self._note(site, Code.AWAITING_CONSENT)
+
+    def _clear(self, site: str, outdated: Container[Code | None]) -> None:
+        link = self.manager.links[site]
+        if (self.codes.get(site) or link.code) in outdated:
+            self.codes.pop(site, None)
+            self._asked.pop(site, None)
+            link.code = None
 
     def _to_ask(self, site: str) -> bool:
         return site not in self.replies and self.codes.get(site) in _OPEN_ENDED
@@ -118,7 +145,12 @@ class Exchange:
             if self._checking and site in self._audience():
                 self.replies[site] = arrival.message
             return
-        if arrival.ticket != self.ticket and arrival.ticket != self.manager.check:
+        if isinstance(reply, Introduced):
+            self._clear(site, {Code.AWAITING_APPROVAL, *_GONE})
+            return
+        if arrival.ticket == self.manager.introduction and site in self.replies:
+            return  # The next exchange will find the same.
+        if arrival.ticket not in (self.ticket, self.manager.check, self.manager.introduction):
             log.info("Dropped what %s sent for an earlier round.", site)
             return
         if reply is not None:
@@ -161,13 +193,13 @@ class Exchange:
 
     def _turnout(self) -> Turnout:
         manager = self.manager
-        codes = Counter(self.codes.get(s) or manager.links[s].code for s in manager.trainers)
+        codes = Counter(self.codes.get(s) or manager.links[s].code for s in manager.voters)
         begun = self.ticket.stage + self.ticket.round > 0
         return Turnout(
             sites=codes.total(),
             stated=self._settings.quorum,
             secure=bool(manager.study.privacy.secure_aggregation and TRAIN.used_by(manager.study)),
-            withdrawn=codes[Code.WITHDRAWN],
+            withdrawn=sum(codes[code] for code in _GONE),
             without_examples=codes[Code.NO_EXAMPLES],
             out_of_budget=codes[Code.BUDGET_SPENT] if begun else 0,
         )
@@ -191,11 +223,14 @@ class Exchange:
     def _standing(self, site: str) -> Standing:
         link = self.manager.links[site]
         code = self.codes.get(site) or link.code
-        if code is Code.AWAITING_APPROVAL:
+        if code in _UNAPPROVED:
             return Standing.UNAPPROVED
         if site not in self.manager.online:
             return Standing.LOST if link.expected else Standing.AWAY
-        if link.open.ticket == self.ticket if link.open else site in self.manager.admitted:
+        free = not link.open or link.open.ticket == self.manager.introduction
+        if (link.open and link.open.ticket == self.ticket) or (
+            free and site in self.manager.admitted
+        ):
             return Standing.ASKED
         return Standing.BEHIND if code in _OPEN_ENDED else Standing.REFUSING
 
@@ -209,15 +244,29 @@ class Exchange:
             return True
         hopes = self._hopes()
         newcomers = not self._settings.sites and len(self.manager.trainers) < quorum
-        if counted + len(hopes) < quorum and not (newcomers and not self.codes):
-            reasons = "; ".join(self.reasons())
-            codes = set(self.codes.values()) - {Code.WITHDRAWN}
-            no_examples = counted < fewest_updates(self._turnout()) and codes == {Code.NO_EXAMPLES}
-            raise (NoExamples if no_examples else FedheartError)(
-                f"The run needs {quorum} of its sites and cannot get them: {reasons}. Put that "
-                "right and resume the run, or start one with other sites or a lower quorum."
-            )
+        if counted + len(hopes) < quorum and not (
+            newcomers and _OPEN_ENDED.issuperset(self.codes.values())
+        ):
+            raise self._failure(counted, quorum)
         for site in hopes:
             if self.codes.get(site) in _PASSING:
                 del self.codes[site]
         return False
+
+    def _failure(self, counted: int, quorum: int) -> FedheartError:
+        turnout = self._turnout()
+        fewest = fewest_updates(turnout)
+        remedy = (
+            "Put that right and resume the run, or start one with other sites or a lower quorum."
+        )
+        if turnout.secure and quorum == fewest:
+            remedy = (
+                "Secure aggregation hides a model update only among three, and the run never goes "
+                "on without it. Put that right, or enrol another site if the study names none, and "
+                "resume the run. Or start one with privacy.secure_aggregation = false, which the "
+                "hospitals must approve anew."
+            )
+        codes = set(self.codes.values()) - _GONE - _UNAPPROVED
+        kind = NoExamples if counted < fewest and codes == {Code.NO_EXAMPLES} else FedheartError
+        reasons = "; ".join(self.reasons())
+        return kind(f"The run needs {quorum} of its sites and cannot get them: {reasons}. {remedy}")

@@ -9,6 +9,7 @@ from flwr.serverapp import Grid
 
 from fedheart.federation.operations import OPERATIONS
 from fedheart.federation.operations.check import CHECK, Checked, CheckRequest
+from fedheart.federation.operations.introduction import INTRODUCE, Introduced, Introduction
 from fedheart.federation.protocol import wire
 from fedheart.federation.protocol.codec import Malformed
 from fedheart.federation.protocol.codes import Code
@@ -16,10 +17,13 @@ from fedheart.federation.protocol.messages import Declined, Reply, Request, Tick
 from fedheart.study.fingerprint import Fingerprint
 from fedheart.study.study import Study
 from fedheart_server.link.flower.errors import is_lost
+from fedheart_server.link.register import Register
 from fedheart_server.rounds.clock import Clock
+from fedheart_server.rounds.introductions import Introductions
 
 TTL_S = 30 * 86400
 MAX_PAUSE_S = 30
+READ_REGISTER_EVERY_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,22 @@ class SiteManager:
         enrolled: Iterable[str],
         fingerprints: dict[str, Fingerprint],
         clock: Clock | None = None,
+        register: Register | None = None,
     ) -> None:
         self.clock = clock or Clock()
         self.grid, self.study, self.settings = grid, study, study.federation
         self.check = Ticket(run=run, step=CHECK.step)
+        self.introduction = Ticket(run=run, step=INTRODUCE.step)
+        self.group = Introductions() if INTRODUCE.used_by(study) else None
+        self.revoked: set[str] = set()
+        self._register, self._register_read_at = register, float("-inf")
         self.fingerprints = fingerprints
         self.admitted = set(fingerprints)
         self.links: defaultdict[str, Link] = defaultdict(Link)
         self.online: dict[str, int] = {}
         self.due: list[str] = []
         self._members = {*(self.settings.sites or enrolled), *self.settings.evaluate_only}
+        self._founders = set(self.settings.sites or (() if fingerprints else self._members))
         self._members |= self.admitted
         self._sites: dict[int, str] = {}
         self._bytes_down = self._bytes_up = 0
@@ -85,11 +95,16 @@ class SiteManager:
     def trainers(self) -> list[str]:
         return sorted(self._members.difference(self.settings.evaluate_only))
 
+    @property
+    def voters(self) -> list[str]:
+        """The trainers that count towards a quorum. One that came later does once admitted."""
+        return [s for s in self.trainers if s in self._founders or s in self.fingerprints]
+
     def troubles(self) -> dict[str, Code | None]:
         return {
             site: self.links[site].code if site in self.online else Code.OFFLINE
             for site in self.members
-        }
+        } | dict.fromkeys(self.revoked, Code.REVOKED)
 
     def take_traffic(self) -> tuple[int, int]:
         """The bytes sent and received since the last call."""
@@ -108,11 +123,59 @@ class SiteManager:
             node.name or str(node.node_id): node.node_id for node in self.grid.get_nodes()
         }
         self._sites |= {node: site for site, node in self.online.items()}
+        known = len(self._members)
         if not self.settings.sites:
             self._members.update(self.online)
+        due = self.clock.now() >= self._register_read_at + READ_REGISTER_EVERY_S
+        if due or len(self._members) > known:
+            self._read_register()
+        self.online = {site: node for site, node in self.online.items() if site not in self.revoked}
         links = {site: self.links[site] for site in self.members if site in self.online}
         now = self.clock.now()
         return [site for site, link in links.items() if not link.open and link.ready_at <= now]
+
+    def _read_register(self) -> None:
+        if self._register is None:
+            return
+        self._register_read_at = self.clock.now()
+        entries = {s: entry for s, entry in self._register.sites().items() if s in self._members}
+        self.revoked = {site for site, entry in entries.items() if entry.state == "revoked"}
+        keys = {s: e.public_key for s, e in entries.items() if e.public_key and not e.revoked}
+        for site in entries.keys() - keys.keys():  # Revoked, and perhaps invited again since.
+            self.links[site].open = None
+            self.admitted.discard(site)
+            if self.group:
+                self.group.remove(site)
+        if self.group:
+            version = self.group.version
+            self.group.enrol(keys)
+            if self.group.version != version:  # So that no one approves a group that is outdated.
+                for link in self.links.values():
+                    link.ready_at = 0
+
+    def introduce(self, site: str) -> bool:
+        """Tell `site` of the group, if that is due. It must then wait for any other request."""
+        if not (self.group and self.group.is_due(site, self.clock.now())):
+            return False
+        ticket = self.introduction
+        request = Introduction(ticket=ticket, study=self.study, group=self.group.tell(site))
+        self.push(ticket, [self.message(site, request)])
+        return True
+
+    def has_consent(self, site: str, *, late: bool) -> bool | None:
+        """Whether `site` and those already in accept each other. None until they have been told."""
+        if (group := self.group) is None:
+            return True
+        checked = {
+            s for s, link in self.links.items() if link.open and link.open.ticket == self.check
+        }
+        others = self.admitted | checked
+        if any(s in self.online and not group.is_informed(s) for s in others):
+            return None
+        group.held.pop(site, None)
+        if objectors := group.objectors(site, others, late=late):
+            group.held[site] = objectors
+        return not objectors
 
     def site_of(self, reply: Message) -> str:
         return self._sites[reply.metadata.src_node_id]
@@ -172,6 +235,12 @@ class SiteManager:
             self.fingerprints[site] = reply.fingerprint
             self.admitted.add(site)
             link.code = None
+        if isinstance(reply, Introduced):
+            assert self.group is not None
+            if not self.group.hear(site, reply, self.clock.now()):
+                return self._without_reply(site, ticket, message, Code.MALFORMED)
+            if site in self.admitted:  # As after a restart, if another has changed its key.
+                self.admitted.difference_update(self.group.refused_by(site, self.admitted))
         link.pause_s = 0
         return Arrival(site, ticket, message, reply, payload)
 
@@ -182,6 +251,8 @@ class SiteManager:
             return Arrival(site, ticket, message, code=code)
         if code in (Code.WITHDRAWN, Code.AWAITING_APPROVAL):
             self.admitted.discard(site)  # It gets no more of the model until it passes a check.
+            if self.group:
+                self.group.forget(site)
         self._pause(link)
         if code in (Code.NEEDS_MODEL, Code.TOO_SLOW):
             code = Code.SITE_ERROR

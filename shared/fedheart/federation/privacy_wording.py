@@ -7,6 +7,11 @@ from fedheart.study.clinic import Table
 from fedheart.study.privacy_settings import NO_CLASSIFIER
 from fedheart.study.study import Study
 
+_STILL_SEEN = (
+    "Each site's counts and times are not hidden, nor its own test metrics where it alone has the "
+    "minimum of patients."
+)
+
 
 def left_out(study: Study) -> str | None:
     """What the run would have trained but for its protections."""
@@ -15,15 +20,45 @@ def left_out(study: Study) -> str | None:
     return None
 
 
+def who_sees(study: Study) -> str:
+    """The first thing that a hospital reads of a study."""
+    secure, federation = study.privacy.secure_aggregation, study.federation
+    if study.evaluation_only:
+        if secure:
+            return "No model update leaves this hospital. Its metrics are pooled in a secure sum."
+        return "No model update leaves this hospital. The coordinator will see its metrics."
+    if secure:
+        return (
+            "No one will see this hospital's model update on its own. With secure aggregation, the "
+            "coordinator and the other sites see only a sum over at least three sites."
+        )
+    text = (
+        "The coordinator will see this hospital's model update on its own, in every round: this "
+        "study has no secure aggregation."
+    )
+    trainers = len(set(federation.sites) - set(federation.evaluate_only))
+    if trainers == 2:
+        text += " Only two sites train, so the other can work the update out too."
+    elif trainers == 1:
+        text += " Only one site trains, so every site that gets the model sees the update too."
+    elif not trainers:
+        text += " If only two sites train, the other can work the update out too."
+    if study.privacy.epsilon:
+        text += " The update has noise, for differential privacy."
+    return text
+
+
 def protections(study: Study) -> list[tuple[str, str]]:
     """Headings, each with its text."""
     privacy, lines = study.privacy, []
-    if privacy.secure_aggregation:
+    if privacy.secure_aggregation and study.evaluation_only:
+        lines.append(("Secure aggregation", f"The sites pool their metrics. {_STILL_SEEN}"))
+    elif privacy.secure_aggregation:
         lines.append(
             (
                 "Secure aggregation",
-                "The coordinator sees only the sum of the updates of at least three sites. It "
-                "still sees each site's counts, times and metrics.",
+                "The coordinator sees only the sum of the updates of at least three sites, and "
+                f"pooled metrics. {_STILL_SEEN}",
             )
         )
     if privacy.epsilon:

@@ -5,6 +5,7 @@ from typing import Any
 from fedheart.federation.operations.check import CHECK
 from fedheart.federation.operations.ending import END
 from fedheart.federation.operations.evaluate import CALIBRATE, TEST, TEST_FOLD
+from fedheart.federation.operations.introduction import INTRODUCE
 from fedheart.federation.operations.local_training import TRAIN_LOCALLY
 from fedheart.federation.operations.operation import Operation
 from fedheart.federation.operations.pooling import OFFER, POOL
@@ -12,6 +13,7 @@ from fedheart.federation.operations.secure_sum import SUM_STEPS
 from fedheart.federation.operations.train import TRAIN
 
 _IN_ORDER: tuple[Operation[Any, Any], ...] = (
+    INTRODUCE,
     CHECK,
     TRAIN,
     *SUM_STEPS,

@@ -33,14 +33,20 @@ class Check(Operation[CheckRequest, Checked]):
         found = reply.fingerprint
         if not set(found.annotated) <= set(request.study.structure_names):
             yield "an undeclared name"
+        if not set(found.diagnoses or ()) <= set(request.study.diagnosis_names):
+            yield "an undeclared name"
         if found.geometry and found.train_patients < terms.min_patients:
             yield "a geometry over too few patients"
 
     def approval(self, study: Study, terms: Terms) -> Iterator[str]:
         yield (
             "Counts of training, validation, test and diagnosed patients, and of unusable cases; "
-            "which structures are labelled here; whether there is a GPU."
+            "which structures are labelled here; whether there is a GPU; this site's minimum of "
+            "patients, and how many test patients it could report on alone."
         )
+        privacy = study.privacy
+        if study.diagnosis_names and not (privacy.secure_aggregation or privacy.epsilon):
+            yield f"Which diagnoses at least {terms.min_patients} training patients here have."
         yield f"The scans' average size and spacing, over at least {terms.min_patients} patients."
 
     def audit(self, reply: Checked) -> Iterator[str]:
@@ -50,6 +56,10 @@ class Check(Operation[CheckRequest, Checked]):
             f"validation, {found.test_patients} test) and of unusable cases, the names of the "
             "labelled structures, the kind of processor"
         )
+        if found.min_patients:
+            yield "its minimum of patients, with how many test patients it could report on"
+        if found.diagnoses:
+            yield "which diagnoses that minimum of its training patients have"
         if found.geometry:
             yield "the average size and spacing of the scans"
 

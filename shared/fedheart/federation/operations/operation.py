@@ -1,7 +1,7 @@
 """What an operation must declare."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Generic, Literal, Protocol, TypeVar
 
 from fedheart.core.metric_sums import MetricSums
@@ -25,8 +25,6 @@ class Terms(Protocol):
     def min_training_patients(self) -> int: ...
     @property
     def min_steps(self) -> int: ...
-    @property
-    def peers(self) -> Mapping[str, str] | None: ...
 
 
 class Operation(ABC, Generic[Q, A]):

@@ -49,11 +49,7 @@ class SumStep(Operation[SumRequest, Summed]):
             yield "the answer to another step"
 
     def approval(self, study: Study, terms: Terms) -> Iterator[str]:
-        if terms.peers is None:
-            yield (
-                "This site has no policy.peers, so a dishonest coordinator could pose as the other "
-                "sites, and see its update on its own."
-            )
+        yield "For each sum, keys, signatures and shares of masks."
 
     def audit(self, reply: Summed) -> Iterator[str]:
         yield SENT_FOR_A_SUM

@@ -41,6 +41,9 @@ class Code(StrEnum):
     ROUND_USED = "round-used"
     # The coordinator's own findings.
     OFFLINE = "offline"
+    REVOKED = "revoked"
+    AWAITING_CONSENT = "awaiting-consent"
+    GROUP_FULL = "group-full"
     TOO_SLOW = "too-slow"
     MALFORMED = "malformed"
     NOT_FINITE = "not-finite"
@@ -88,6 +91,9 @@ _WORDS = {
     Code.UNPROVEN: "could not verify what it was told of the other sites",
     Code.ROUND_USED: "has joined another sum for this round, or no longer has its update",
     Code.OFFLINE: "is not connected",
+    Code.REVOKED: "was revoked by the coordinator",
+    Code.AWAITING_CONSENT: "is not yet in a group that all sites have approved",
+    Code.GROUP_FULL: "came after the most sites that a secure sum holds",
     Code.TOO_SLOW: "did not answer before the deadline",
     Code.MALFORMED: "sent a malformed reply, which was refused",
     Code.NOT_FINITE: "sent a model update that is not finite, which was refused",
