@@ -1,6 +1,7 @@
 """What the coordinator and the hospitals are shown of a run that is no longer going."""
 
 import json
+import shutil
 import signal
 import time
 
@@ -60,6 +61,10 @@ def test_a_useless_model_finishes_with_a_warning(consortium, tmp_path, capsys):
     for command in (commands.status, commands.report):
         command(str(folder.path), as_json=True)
         assert json.loads(capsys.readouterr().out)["warning"] == status.warning
+    server = Federation(tmp_path).server
+    shutil.copytree(folder.path, server.runs / "1-study")
+    commands.list_runs(server.path)
+    assert "finished, with a WARNING" in capsys.readouterr().out
     page = folder.report.read_text()
     assert 'role="alert">The model is of no use' in page and page.count("of no use") == 1
 

@@ -145,7 +145,8 @@ def _facts(run: "Run | UnreadableRun") -> dict[str, object]:
 def _show(run: "Run", folder: Path, *, wait: bool, as_json: bool) -> None:
     from fedheart_server.cli.showing import print_results, warn, watch
 
-    if coordinator_of(folder).holds_up(run):
+    # The status of a run that was cut off says this itself.
+    if coordinator_of(folder).holds_up(run) and not run.status().message:
         tell("The server is not running. The run goes on after `fedheart server start`.")
     if wait:
         watch(run)
