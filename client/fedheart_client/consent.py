@@ -39,9 +39,9 @@ def _group(record: StudyRecord, policy: Policy) -> str:
         lines.append(f"  - {member.name!r}" + f" ({', '.join(marks)})" * bool(marks))
     lines.append(f"Group fingerprint: {group_fingerprint(group)}")
     advice = (
-        "Compare it with each of those hospitals, by a route that the coordinator does not control. "
-        "If one sees another, or you do not know a site, do not approve: the coordinator could be "
-        "posing as that site, in order to see your update. A later site needs your approval again."
+        "Compare it with each of those hospitals, by a route that the coordinator does not "
+        "control. If theirs differs, or you do not know a site, do not approve: the coordinator "
+        "could be posing as that site to see your update. A later site needs your approval again."
     )
     names = {member.name for member in group}
     if absent := sorted({*federation.sites, *federation.evaluate_only} - names):
@@ -83,7 +83,8 @@ Study {study.name!r} ({record.id[:12]}), first seen {record.first_seen:%Y-%m-%d 
   Data set:   {record.dataset} ({where})
   Length:     {rounds}; this site stops at {policy.max_rounds} rounds or {policy.max_hours:g} hours
 
-{_opt_outs(opt_out_notes)}{_group(record, policy)}What will leave this site, each time after an entry in the audit log:
+{_opt_outs(opt_out_notes)}{_group(record, policy)}\
+What will leave this site, each time after an entry in the audit log:
 {_what_leaves(study, policy)}
 
 What stays: images, labels, identifiers, file names, each patient's results, and error texts.

@@ -215,6 +215,12 @@ class Site:
 
         return standing(self._open())
 
+    def describe_loss(self) -> list[str]:
+        """What a restore undid, and what `recover` does about each."""
+        from fedheart_client.restore.recovery import describe_loss
+
+        return describe_loss(self._open())
+
     def recover(self, *, fewer_opt_outs: bool = False) -> None:
         """Let a restored site work again, once its lost opt-outs have been entered again."""
         from fedheart_client.restore.recovery import recover
