@@ -49,7 +49,7 @@ class OwnModel:
         deadline_s = self._cohort().study.federation.round_deadline_s
         if left := self._baseline.advance(min(SAVE_EVERY_S, deadline_s / 4)):
             return left
-        if not self._results.exists():
+        if self._scores() is None:
             model = load_model(self._files.own_model, str(self._device))
             rows = evaluate(model, self._cohort().split("test")).rows
             write_record(self._results, PatientResults(patients=rows))
@@ -57,9 +57,15 @@ class OwnModel:
 
     def rows(self) -> Rows:
         """On the test patients. There are none if its training did not come to an end."""
-        if not self._results.exists():
-            return {}
-        return read_record(PatientResults, self._results).patients
+        if self._results.exists() and self._scores() is None:
+            self.advance()  # They are damaged, and the model is there to make them again.
+        return self._scores() or {}
+
+    def _scores(self) -> Rows | None:
+        try:
+            return read_record(PatientResults, self._results).patients
+        except (FileNotFoundError, Damaged):
+            return None
 
     @cached_property
     def _baseline(self) -> Baseline:

@@ -1,10 +1,11 @@
 """Checking a request against the study that was approved, and against the site's own limits."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 from fedheart import __version__
-from fedheart.core.store import read_record, write_record
+from fedheart.core.store import Damaged, read_record, write_record
 from fedheart.federation.protocol.codes import Code, Refusal
 from fedheart.federation.protocol.messages import ModelRequest
 from fedheart.federation.site_records import SiteRun
@@ -30,8 +31,9 @@ def check_plan(study: Study, plan: Plan, record: Path) -> None:
     The site keeps it as `record`, so that the run outlives an upgrade that changes its recipe.
     """
     accepted = AcceptedPlan(study_id=study_id(study), plan=plan)
-    if record.exists() and read_record(AcceptedPlan, record) == accepted:
-        return
+    with suppress(FileNotFoundError, Damaged):  # It is then derived again.
+        if read_record(AcceptedPlan, record) == accepted:
+            return
     consortium = plan.consortium
     if (
         plan.starts_from_file != (study.federation.initial_model is not None)
