@@ -17,9 +17,11 @@ from fedheart.core.errors import FedheartError
 from fedheart.core.files import write_atomically
 from fedheart.core.store import read_record, write_record
 from fedheart.data.cases import CaseIndex
+from fedheart.data.cases.names import words_of
 from fedheart.federation.site_records import PatientResults, RunFiles, SiteRun
 from fedheart_client.audit import AuditLog, Event
 from fedheart_client.opt_out_lines import (
+    LABELS,
     Names,
     cells_of,
     key_of,
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 LIST_NAME = "opt-out.txt"
 _MARKER_NAME = "opt-out.applied"
-_HEADING = re.compile(r"[\W_]*(patients?|pat|id|mrn|case|subject|identifier)s?(id)?([\W_]\D*)?")
+_HEADING_WORDS = LABELS | {"patients", "patientid", "ids", "identifier", "case", "subject"}
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,10 @@ def listed_lines(site: Path) -> dict[int, str]:
 
 def _is_entry(line: str) -> bool:
     key = key_of(line)
-    return (
-        bool(re.search(r"[^\W_]", key))
-        and not re.match(r"#\s|sep=.$", key)
-        and not _HEADING.fullmatch(key)
-    )
+    if re.match(r"#\s|sep=.$", key) or not words_of(key):
+        return False
+    first = set(words_of(cells_of(key)[0]))
+    return not (first and first <= _HEADING_WORDS and not re.search(r"\d", key))
 
 
 def runs_that_used(site: Path, patient: str) -> list[SiteRun]:

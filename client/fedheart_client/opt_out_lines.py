@@ -18,7 +18,7 @@ Reading = tuple[str, ...]
 _LONG = 4
 """Digits. A shorter number may as well be a row, a bed or an age."""
 _LONGEST_SPAN = 6
-_LABELS = {"mrn", "id", "pid", "nhs", "no", "nr", "number", "pt", "pat", "patient", "record"}
+LABELS = {"mrn", "id", "pid", "nhs", "no", "nr", "number", "pt", "pat", "patient", "record"}
 
 _ENDINGS = r"nii|gz|dcm|dicom|ima|nrrd|nhdr|mha|mhd|png|jpe?g|tiff?|bmp|avi|mp4|zip|json|pdf|seg"
 _FILE_ENDING = re.compile(
@@ -28,6 +28,7 @@ _DATE_OR_TIME = re.compile(
     r"(?<![\w./-])(?:(?:19|20)\d\d([./-])\d\d?\1\d\d?|\d\d?([./-])\d\d?\2(?:19|20)\d\d"
     r"|\d\d?:\d\d(?::\d\d)?)(?![\w./-]\w)"
 )
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 _GROUPED_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}(?:[.,']\d{3})+(?!\d)")
 _INVISIBLE_LETTERS = dict.fromkeys([0x34F, 0x115F, 0x1160, 0x2800, *range(0xFE00, 0xFE10)])
 
@@ -89,8 +90,7 @@ def names_in_line(line: str) -> Names:
             readings = {reading_of(text), reading_of("".join(text.split()))}
             (whole if leads or _is_long(reading_of(text)) else shorter).update(readings)
             shorter.update(map(reading_of, persons_in(text)))
-    for reading in list(whole):
-        shorter.update(_unlabelled(reading), _within(reading))
+            shorter.update(_unlabelled(reading_of(text)), _within(reading_of(text)))
     return Names(frozenset(whole - {("",)}), frozenset(shorter - {("",)}))
 
 
@@ -115,17 +115,18 @@ def _outweighs(word: str) -> bool:
 def _unlabelled(reading: Reading) -> Iterator[Reading]:
     """7702 for MRN 7702. A short number needs its label."""
     for start, word in enumerate(reading):
-        if word not in _LABELS:
+        if word not in LABELS:
             if start and _is_long(reading[start:]):
                 yield reading[start:]
             return
 
 
 def _within(reading: Reading) -> Iterator[Reading]:
-    """MRN7701 for MRN7701_Smith and Smith_MRN7701."""
+    """MRN7701 for MRN7701_Smith, Smith_MRN7701 and MRN7701_20240105."""
     numbers = [place for place, word in enumerate(reading) if word.isdecimal()]
-    if len(numbers) == 1 and _is_long(reading):
-        (place,) = numbers
+    if not numbers or not all(_COMPACT_DATE.fullmatch(reading[later]) for later in numbers[1:]):
+        return
+    if len(reading[place := numbers[0]]) >= _LONG:
         yield reading[: place + 1]
         yield reading[max(place - 1, 0) : place + 1]
 
