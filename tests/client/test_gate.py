@@ -117,4 +117,4 @@ def test_a_protected_study_lets_out_no_bare_change_and_no_loss(gate, privacy, pa
     study = gate.request.study.model_copy(update={"privacy": privacy})
     gate.request = gate.request.model_copy(update={"study": study})
     with pytest.raises(Blocked, match=rule):
-        gate.release(trained(), payload, POLICY)
+        gate.release(trained().model_copy(update={"figures": {}}), payload, POLICY)

@@ -38,6 +38,8 @@ STEPS = ("share", "mask", "confirm", "unmask")
 
 
 def study_with(privacy, rounds=2, **federation):
+    privacy = {"secure_aggregation": False} | privacy
+    privacy = {"secure_aggregation": False} | privacy
     return Study(**tiny_study(rounds, **federation).model_dump() | {"privacy": privacy})
 
 
@@ -62,7 +64,15 @@ def at(step, number, action):
 
 
 def replies_of(consortium, site):
-    return [wire.unpack(wire.REPLY, m.content) for name, m in consortium.sent if name == site]
+    """Apart from its turns in pooling metrics."""
+    sent = [wire.unpack(wire.REPLY, m.content) for name, m in consortium.sent if name == site]
+    return [(reply, payload) for reply, payload in sent if reply.kind != "pooled"]
+
+
+def updates_of(consortium, site):
+    """The replies that carried bytes, but for those that pool metrics."""
+    replies = replies_of(consortium, site)
+    return [(r, payload) for r, payload in replies if payload and r.ticket.step != "pool"]
 
 
 def privacy_of(site):
@@ -110,7 +120,7 @@ def test_only_a_masked_update_leaves_and_each_step_survives_a_restart(three):
     run = three.run(study_with(SECURE, training={"channels": [32, 64, 64]}))
     summary = summary_of(run)
     assert fates(run, "east") == ["accepted"] * 2
-    assert [r.ticket.step for r, payload in replies_of(three, "east") if payload] == ["mask"] * 2
+    assert [r.ticket.step for r, _ in updates_of(three, "east")] == ["mask"] * 2
     float32_bytes = 3 * 4 * sum(w.size for w in read_model(run.model)[1].values())
     for record in summary.history:
         assert record.loss > 0
@@ -161,7 +171,7 @@ def killed_after_unmasking(consortium):
 def test_a_resumed_round_repeats_the_same_bytes(three):
     run = three.resume(killed_after_unmasking(three))
     assert fates(run, "east") == ["accepted"] * 2
-    first, again, second = (payload for _, payload in replies_of(three, "east") if payload)
+    first, again, second = (payload for _, payload in updates_of(three, "east"))
     assert first == again != second
 
 
@@ -177,7 +187,7 @@ def test_a_resumed_round_is_never_summed_a_second_way(four, change):
     four.resume(run)
     assert fates(run, "east") == ["round-used", "accepted"]
     for site in four.sites:
-        assert all(r.ticket.round == 1 for r, payload in replies_of(four, site) if payload)
+        assert all(r.ticket.round == 1 for r, _ in updates_of(four, site))
 
 
 def test_new_secrets_do_not_reopen_a_round(three):

@@ -262,10 +262,13 @@ class Exchange:
         if turnout.secure and quorum == fewest:
             remedy = (
                 "Secure aggregation hides a model update only among three, and the run never goes "
-                "on without it. Put that right, or enrol another site if the study names none, and "
-                "resume the run. Or start one with privacy.secure_aggregation = false, which the "
-                "hospitals must approve anew."
+                "on without it. Put that right and resume the run."
             )
+            if turnout.withdrawn or turnout.without_examples:
+                remedy += (
+                    " If the study names no sites, another can enrol and take the place. Or start "
+                    "a run with privacy.secure_aggregation = false, which hospitals approve anew."
+                )
         codes = set(self.codes.values()) - _GONE - _UNAPPROVED
         kind = NoExamples if counted < fewest and codes == {Code.NO_EXAMPLES} else FedheartError
         reasons = "; ".join(self.reasons())
