@@ -1,6 +1,6 @@
 """What secure aggregation costs when sites label different structures.
 
-python -m benchmarks.secure_labels ACDC_FOLDER --rounds 12 --seeds 0 1
+python -m benchmarks.secure_labels ACDC_FOLDER --rounds 24 --seeds 0 1
 
 One site labels all three structures, one lacks the RV, and one labels the LV alone. Both runs of a
 seed draw the same patches. They are scored on all the labels of the test patients.
@@ -50,7 +50,7 @@ def dice(run: Path, acdc: Path, split: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("acdc", type=Path)
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=24)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--only", choices=("clear", "secure"))
     arguments = parser.parse_args()
