@@ -1,7 +1,7 @@
 """Write one of everything that users store, from phantoms: `python -m tests.stored.make FOLDER`.
 
 Run it once for each new format version, into a new folder. Those that exist never change.
-With `results` after the folder, it writes a results folder alone, with the stored model.
+With `results` or `records` after the folder, it writes that part alone, from what is stored.
 """
 
 import json
@@ -20,6 +20,7 @@ from torch.nn import functional
 
 from fedheart.core.store import write_record
 from fedheart.data.cases import index_cases
+from fedheart.federation.transport.sealed import Seal, SealedHead
 from fedheart.models.model import Model
 from fedheart.models.model_file import save_model
 from fedheart.models.networks import build_networks, weights_of
@@ -31,7 +32,13 @@ from fedheart.study.study import Study
 from fedheart.tasks import get_task
 from fedheart.tasks.fetal_mri.template import VesselAtlases
 from fedheart.training.local import LocalTraining
+from fedheart_client.home import SiteHome
+from fedheart_client.restore.finding import Loss
+from fedheart_client.restore.head import head_of
+from fedheart_client.restore.withdrawals import _Owed
 from fedheart_client.work.masking import _Joined
+from fedheart_server.link.heads import _Kept
+from fedheart_server.link.revocations import _Copy
 from fedheart_server.rounds.checkpoints import Checkpoints
 from fedheart_server.run_folder import RunFolder
 from fedheart_server.simulation.pooled import _Scores
@@ -92,6 +99,24 @@ def results_alone(target):
         left_out = shutil.ignore_patterns(*LEFT_OUT)
         shutil.copytree(root / "results", target / "results", ignore=left_out)
         shutil.copy(root / "expected.json", target)
+
+
+def restore_records(target):
+    """What a site and a server keep for each other, made from the stored federation."""
+    with tempfile.TemporaryDirectory() as name:
+        root = unpack(VERSIONS[-1], Path(name, "root"))
+        head = head_of(SiteHome(root / "site"))
+        register = json.loads((root / "server" / "sites" / "register.json").read_text())
+    closed = [entry | {"public_key": None} for entry in register["entries"] if entry["joined"]]
+    sealed = SealedHead(sealed=Seal(b"example").close(head), binding=head.binding)
+    for file, record in {
+        "head": head,
+        "kept-head": _Kept(head=sealed),
+        "restored": Loss(head=head, hash=head.hash),
+        "revocations": _Copy(closed=closed),
+        "withdrawn-before-restore": _Owed(studies=head.withdrawn),
+    }.items():
+        write_record(target / "records" / f"{file}.json", record)
 
 
 def shrink(path, strides, grey):
@@ -247,4 +272,5 @@ def pieces(root, scratch):
 
 
 if __name__ == "__main__":
-    (results_alone if sys.argv[2:] == ["results"] else main)(Path(sys.argv[1]))
+    parts = {"": main, "results": results_alone, "records": restore_records}
+    parts["".join(sys.argv[2:])](Path(sys.argv[1]))

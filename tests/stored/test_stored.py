@@ -15,11 +15,13 @@ from typer.testing import CliRunner
 
 from fedheart.cli.main import app
 from fedheart.core.errors import FedheartError
-from fedheart.core.store import Stored, parse
+from fedheart.core.store import Stored, parse, read_record
 from fedheart.data.cases import index_cases
 from fedheart.data.scans import read_scan
+from fedheart.federation.transport.sealed import Seal
 from fedheart.study.plan import Plan
 from fedheart_client.disclosure import Disclosure
+from fedheart_client.restore.head import Head
 from fedheart_server.run_folder import RunFolder
 from tests.commands import fedheart
 from tests.federation import Federation, wait_until
@@ -35,7 +37,6 @@ RECORDS = {
     f"{SERVER}.simulation.folder:_Setup": "simulation/sites/.simulation.json",
     f"{SERVER}.simulation.pooled:_Scores": "pieces/scores.json",
     f"{CLIENT}.home:Enrolment": "site/enrolment.json",
-    f"{CLIENT}.identity:_Key": "site/signing.key",
     f"{CLIENT}.studies:StudyRecord": "site/studies/*.json",
     f"{CLIENT}.audit:AuditEntry": "site/audit.jsonl",
     f"{CLIENT}.ledger:_Book": "site/privacy-ledger.json",
@@ -47,7 +48,15 @@ RECORDS = {
     f"{CLIENT}.work.masking:_Joined": "pieces/joined.json",
     "fedheart.training.local:LocalProgress": "pieces/alone.npz",
 }
+LATER_RECORDS = {
+    f"{SERVER}.link.heads:_Kept": "records/kept-head.json",
+    f"{SERVER}.link.revocations:_Copy": "records/revocations.json",
+    f"{CLIENT}.restore.head:Head": "records/head.json",
+    f"{CLIENT}.restore.finding:Loss": "records/restored.json",
+    f"{CLIENT}.restore.withdrawals:_Owed": "records/withdrawn-before-restore.json",
+}
 WITHOUT_A_FILE = {
+    f"{CLIENT}.identity:_Key": "it is a secret, which `unpack` writes in its first format",
     f"{SERVER}.link.register:Presence": "a running server writes it anew",
     f"{SERVER}.simulation.folder:SiteSources": "it is part of _Setup",
     f"{CLIENT}.work.masking:_Round": "it holds the secrets of one round",
@@ -86,7 +95,7 @@ def test_a_server_folder_and_its_finished_run(root, expected):
     sites = told("server", "sites", "--dir", root / "server")["sites"]
     assert column(sites, "state") == ["joined", "expired", "revoked"]
     runs = told("run", "list", "--dir", root / "server")["runs"]
-    assert column(runs, "state") == ["finished", "running"]
+    assert column(runs, "state") == ["finished", "queued"]
     summary = told("run", "report", "1", "--dir", root / "server", "--tensorboard", root / "curves")
     dice = {name: scores["dice"] for name, scores in summary["test"]["structures"].items()}
     assert dice == expected["federation"]["dice"]
@@ -118,7 +127,8 @@ def test_a_run_that_was_cut_off_goes_on_with_no_new_approval(root, expected, tmp
         federation.start_server()
         federation.start_site("north")
         wait_until(lambda: run.status().state != "running" or any(site_codes(site, before)))
-    assert (run.status().state, run.status().message) == ("finished", None)
+    assert run.status().state == "finished"
+    assert run.status().message == run.status().warning  # Its tiny model is of little use.
     assert not any(site_codes(site, before))
     assert "starts afresh" not in federation.output("north")
     earlier, history = expected["federation"]["losses"], run.read_summary()["history"]
@@ -193,9 +203,10 @@ def records_in(path):
     return path.read_bytes().splitlines() if path.suffix == ".jsonl" else [path.read_bytes()]
 
 
-@pytest.mark.parametrize("name", RECORDS)
-def test_each_record_is_read_whole_and_a_newer_one_is_refused(root, name):
-    kind, paths = resolve_name(name), list(root.glob(RECORDS[name]))
+@pytest.mark.parametrize("name", RECORDS | LATER_RECORDS)
+def test_each_record_is_read_whole_and_a_newer_one_is_refused(name):
+    kind, pattern = resolve_name(name), (RECORDS | LATER_RECORDS)[name]
+    paths = [path for version in VERSIONS for path in version.glob(pattern)]
     assert paths
     for path in paths:
         for text in records_in(path):
@@ -205,12 +216,22 @@ def test_each_record_is_read_whole_and_a_newer_one_is_refused(root, name):
             parse(kind, json.dumps(stored | {"format": 99, "more": 1}).encode(), path)
 
 
+def test_a_sealed_head_still_opens():
+    for path in (path for version in VERSIONS for path in version.glob("records/kept-head.json")):
+        sealed = json.loads(path.read_text())["head"]["sealed"]
+        assert Seal(b"example").open(Head, sealed) == read_record(Head, path.with_name("head.json"))
+
+
 def test_no_kind_of_record_is_without_a_stored_example():
     for package in map(import_module, ("fedheart.training", SERVER, CLIENT)):
         for module in walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
     kinds = {f"{kind.__module__}:{kind.__name__}" for kind in Stored.__subclasses__()}
-    assert {name for name in kinds if name.startswith("fedheart")} == {*RECORDS, *WITHOUT_A_FILE}
+    assert {name for name in kinds if name.startswith("fedheart")} == {
+        *RECORDS,
+        *LATER_RECORDS,
+        *WITHOUT_A_FILE,
+    }
 
 
 def test_a_newer_model_summary_or_result_is_refused(root):
