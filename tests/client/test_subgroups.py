@@ -27,7 +27,9 @@ def released(site, patients, minimum=5):
     """Whom each figure covers. Patient n has the value 2**n, so a sum names its patients."""
     rows = {}
     for n, columns in enumerate(patients):
-        row = {"mean_dice": 2.0**n, confusion(columns["diagnosis"], "NOR"): 2.0**n}
+        row = dict.fromkeys(
+            ("mean_dice", "correct", confusion(columns["diagnosis"], "NOR")), 2.0**n
+        )
         rows[f"p{n:02}"] = row | subgroup_metrics(PLAN, columns, row)
     sums = Disclosure(site, site / "data", minimum).sums(rows)
     return {name: {n for n in range(50) if int(m.sum) >> n & 1} for name, m in sums.items()}
@@ -49,8 +51,9 @@ def test_subgroups_that_are_all_large_enough_leave_whole(tmp_path):
 
 def test_a_small_subgroup_takes_another_with_it_and_its_row_of_the_matrix_too(tmp_path):
     covered = released(tmp_path, diagnosed(NOR=5, DCM=5, HCM=2))
-    assert len(covered.pop("mean_dice")) == 12
-    assert covered.keys() == {"subgroup/diagnosis/DCM/mean_dice", "diagnosis/DCM/NOR"}
+    assert len(covered.pop("mean_dice")) == len(covered.pop("correct")) == 12
+    subgroup = "subgroup/diagnosis/DCM"
+    assert covered.keys() == {f"{subgroup}/mean_dice", f"{subgroup}/correct", "diagnosis/DCM/NOR"}
 
 
 PATIENT = st.fixed_dictionaries(
@@ -67,9 +70,12 @@ def test_no_subtraction_between_rows_columns_and_totals_sets_a_few_apart(patient
     with tempfile.TemporaryDirectory() as site:
         covered = released(Path(site), patients, minimum)
     assert len(covered["mean_dice"]) == len(patients)
-    # No linear combination of the sums can tell apart patients who are in the same sums.
-    alike = Counter(tuple(n in each for each in covered.values()) for n in range(len(patients)))
-    assert min(alike.values()) >= minimum
+    # No linear combination of sums of one quantity can tell apart patients in the same sums.
+    of_dice = [each for name, each in covered.items() if name.endswith("mean_dice")]
+    of_diagnoses = [each for name, each in covered.items() if not name.endswith("mean_dice")]
+    for sums in (of_dice, of_diagnoses):
+        alike = Counter(tuple(n in each for each in sums) for n in range(len(patients)))
+        assert min(alike.values()) >= minimum
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def test_a_damaged_model_file_is_made_again_from_the_one_before(pair, unbroken):
     newest = max((run.checkpoints / "models").iterdir(), key=lambda path: path.stat().st_mtime)
     newest.write_bytes(newest.read_bytes()[:500])
     assert weights_hash(pair.resume(run).model) == weights_hash(unbroken[1].model)
-    assert run.status().message is None
+    assert run.status().message == unbroken[1].status().message  # No word of the damage.
 
 
 @pytest.fixture
