@@ -20,4 +20,6 @@ def test_a_protected_study_runs_to_its_report(tmp_path, tmp_path_factory):
     assert "Not covered by ε" in (run / "report.html").read_text()
     for site in (run / "sites").glob("phantoms-*"):
         sent = [json.loads(line) for line in (site / "audit.jsonl").read_text().splitlines()]
-        assert [e["reply"]["ticket"]["step"] for e in sent if e["payload_bytes"]] == ["mask"] * 3
+        steps = [e["reply"]["ticket"]["step"] for e in sent if e["payload_bytes"]]
+        assert [step for step in steps if step != "pool"] == ["mask"] * 3
+        assert not any(e["reply"].get("figures") for e in sent[:-1] if e["reply"])

@@ -8,6 +8,7 @@ import pytest
 from nibabel.affines import apply_affine
 from playwright.sync_api import expect
 from scipy import ndimage
+from torch import nn
 
 from fedheart.models.inference import Prediction
 from fedheart.models.model import Model
@@ -39,15 +40,16 @@ COLUMN_OF = """(hex) => {
 
 def predicted(folder, labels=SUBJECT.labels, recorded="RAA", **options):
     def answer(scan):
-        counts = np.zeros((1, len(STRUCTURES), 1, 1), int)
-        doubt = np.zeros(scan.data.shape, np.float16)
+        counts = np.zeros((2, len(STRUCTURES), 1, 1), int)
+        uncertainty = np.zeros(scan.data.shape, np.float16)
         chances = {COA: 0.02, RAA: 0.08, DAA: 0.9}
-        return Prediction(scan, STRUCTURES, labels[..., None], doubt, counts, chances)
+        return Prediction(scan, STRUCTURES, labels[..., None], uncertainty, counts, chances)
 
     class Known(Model):
         predict = staticmethod(answer)
 
-    model = Known(plan_of(Study(task="fetal-mri", recipe="quick")), networks=None)
+    networks = nn.ModuleDict({"segmenter": nn.Dropout()})
+    model = Known(plan_of(Study(task="fetal-mri", recipe="quick")), networks)
     image = nibabel.Nifti1Image(SUBJECT.scan.data[..., 0], SUBJECT.scan.affine)
     nibabel.save(image, folder / "f.nii.gz")
     batch = predict(
