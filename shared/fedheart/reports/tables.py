@@ -111,7 +111,7 @@ def _diagnosis(classes: Sequence[str], sums: MetricSums) -> list[Table]:
     counts, correct = confusion_counts(classes, sums), sums.get(CORRECT)
     right = f"Right for {correct.sum:.0f} of {correct.n} patients. " if correct else ""
     if not counts.any():
-        note = "No site had enough patients of one diagnosis to let its row of the matrix out."
+        note = "Too few patients had any one diagnosis for its row of the matrix to be reported."
         return [Table("Diagnosis", ("Result",), ((right.strip(),),), note)] if correct else []
     accuracy, low, high = balanced_accuracy(counts)
     note = (
@@ -120,7 +120,7 @@ def _diagnosis(classes: Sequence[str], sums: MetricSums) -> list[Table]:
         f"{counts.sum()} patients and {counts.any(1).sum()} diagnoses shown."
     )
     if correct and correct.n > counts.sum():
-        note += " Sites hold back the rows of diagnoses that few of their patients have."
+        note += " The others are held back, since their rows would set a few patients apart."
     answers = (*classes, "No answer") if counts[:, -1].any() else classes
     rows = tuple(
         (name, *(str(count) if row.any() else UNKNOWN for count in row[: len(answers)]))

@@ -88,7 +88,12 @@ def take_turn(
         held = held.model_copy(update={"stored": groups})
     if held != before:
         write_record(run.files.work / "pooling.json", held)
-    reply = Pooled(ticket=request.ticket, attempt=request.attempt, turn=request.turn)
+    reply = Pooled(
+        ticket=request.ticket,
+        subject=held.to_pool.subject,
+        attempt=request.attempt,
+        turn=request.turn,
+    )
     if outcome is None:
         return reply, payload
     if held.to_pool.subject == "diagnoses":

@@ -69,6 +69,7 @@ class Pooled(Reply):
     """Its payload is sealed for the other sites, or in the last turn is masked totals."""
 
     kind: Literal["pooled"] = "pooled"
+    subject: Subject
     attempt: Attempt
     turn: int = Field(ge=0, le=MAX_TURNS)
     names: tuple[str, ...] | None = None
@@ -133,8 +134,10 @@ class Pool(Operation[PoolRequest, Pooled]):
         )
 
     def audit(self, reply: Pooled) -> Iterator[str]:
-        if reply.names is None:
+        if not reply.names:
             yield SENT_FOR_A_SUM
+        elif reply.subject == "diagnoses":
+            yield f"that the sites together have enough patients of {len(reply.names)} diagnoses"
         else:
             yield f"its masked part of {len(reply.names)} totals that the sites release together"
             yield from metrics_sent(reply.figures, "test")
